@@ -1,0 +1,99 @@
+"""Options that several commands share, and how a command hands over its report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from holdsup._errors import HoldsupError, unknown
+
+if TYPE_CHECKING:
+    from holdsup._report import Report
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+EFFECTS = ("helps", "hurts", "no_gain", "inconclusive")
+VERDICTS = ("holds_up", "helps_at_a_cost", *EFFECTS, "gate_failed")
+
+
+def together(*options: Callable[[_F], _F]) -> Callable[[_F], _F]:
+    def decorate(command: _F) -> _F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def require(allowed: tuple[str, ...]) -> Callable[[_F], _F]:
+    def parse(_context: object, _option: object, text: str | None) -> list[str] | None:
+        names = None if text is None else [name.strip().lower() for name in text.split(",")]
+        for name in names or ():
+            if name not in allowed:
+                raise unknown("outcome", name, allowed)
+        return names
+
+    return click.option(
+        "--require",
+        metavar="LIST",
+        callback=parse,
+        help="Exit with 1 on any other outcome, as in --require helps,holds_up.",
+    )
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+html = click.option(
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write the card here."
+)
+store = click.option(
+    "--store", default=".holdsup", show_default=True, metavar="DIR", help="Where results are kept."
+)
+margin = click.option(
+    "--margin", help="The smallest gain that counts: 2% of the baseline's mean, or 0.02 in units."
+)
+direction = click.option(
+    "--higher-is-better/--lower-is-better", default=None, help="Which way the metric improves."
+)
+seed = click.option("--seed", default=0, show_default=True, help="The seed behind all others.")
+max_seeds = click.option(
+    "--max-seeds", default=64, show_default=True, help="The most pairs to evaluate."
+)
+workers = click.option(
+    "--workers", type=int, help="Worker processes; 0 runs in this one.  [default: one per core]"
+)
+cluster = click.option("--cluster", help="tcp://HOST:PORT for Dask, or slurm[:KEY=VALUE,...].")
+trial_timeout = click.option(
+    "--trial-timeout", type=float, metavar="SECONDS", help="End a trial that takes longer."
+)
+device = click.option("--device", default="cpu", show_default=True, help="cpu, cuda or mps.")
+
+
+def deliver(
+    report: Report,
+    *,
+    as_json: bool = False,
+    html: Path | None = None,
+    require: list[str] | None = None,
+    text: str | None = None,
+) -> None:
+    """Print a report, or `text` in its place; write its card; then enforce `--require`."""
+    if text is not None or as_json:
+        click.echo(report.model_dump_json() if text is None else text)
+    else:
+        from holdsup._terminal import show
+
+        show(report)
+    if html is not None:
+        from holdsup._cards import card
+
+        try:
+            html.parent.mkdir(parents=True, exist_ok=True)
+            html.write_text(card(report), encoding="utf-8")
+        except OSError as error:
+            raise HoldsupError(f"Cannot write the card to {html}: {error.strerror}.") from error
+    outcomes = [report.verdict] if report.verdict else [c.effect for c in report.comparisons]
+    if require is not None and not set(outcomes) <= set(require):
+        raise click.exceptions.Exit(1)

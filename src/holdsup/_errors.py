@@ -1,0 +1,28 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
+
+
+class HoldsupError(Exception):
+    """Bad input or a broken idea. The message gives the cause and the fix; commands exit with 2."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> HoldsupError:
+    """The error for a name that is not among `known`, with the likeliest correction."""
+    names = list(known)
+    guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, names, 1))
+    return HoldsupError(f"There is no {kind} {name!r}.{guess} Choose from: {', '.join(names)}.")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise HoldsupError(
+            f"This needs {module}, which is not installed. "
+            f"In your clone of holdsup, run: pip install '.[{extra}]'"
+        ) from error

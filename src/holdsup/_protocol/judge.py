@@ -1,0 +1,205 @@
+"""From two arms' scores to an effect. Studies, tables and audits are all judged here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from holdsup import _stats as stats
+from holdsup._protocol.margin import Margin
+from holdsup._report import Caution, Comparison, Effect, Role
+from holdsup._stats import Floats
+
+LEVEL = 0.05
+_MOST_FOR_PERMUTATION = 2_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is compared, and how much evidence an answer needs."""
+
+    metric: str
+    higher_is_better: bool
+    baseline: str
+    idea: str
+    margin: Margin = field(default_factory=Margin)
+    paired: bool = True
+    looks: int = 1
+    role: Role = "main"
+    task: str | None = None
+
+    @property
+    def level(self) -> float:
+        return LEVEL / self.looks
+
+
+def judge(
+    question: Question,
+    baseline_scores: ArrayLike,
+    idea_scores: ArrayLike,
+    *,
+    seeds: Sequence[int | str] | None = None,
+    runoff_diverged: tuple[int, int] = (0, 0),
+    rows_interval: tuple[float, float] | None = None,
+) -> Comparison:
+    """Compare two arms. A score that is NaN or infinite is a run that diverged."""
+    raw = np.asarray(baseline_scores, dtype=float), np.asarray(idea_scores, dtype=float)
+    result = Comparison(
+        role=question.role,
+        task=question.task,
+        metric=question.metric,
+        higher_is_better=question.higher_is_better,
+        baseline=question.baseline,
+        idea=question.idea,
+        paired=question.paired,
+        n_baseline=len(raw[0]),
+        n_idea=len(raw[1]),
+        level=question.level,
+        looks=question.looks,
+        margin=question.margin.at(0),
+        effect="inconclusive",
+        seeds=None if seeds is None else list(seeds),
+        baseline_scores=raw[0].tolist(),
+        idea_scores=raw[1].tolist(),
+        runoff_diverged=runoff_diverged,
+        rows_interval=rows_interval,
+    )
+    if not (len(raw[0]) and len(raw[1])):
+        result.limited_by = "runs"
+        return result
+    if not np.isfinite(np.concatenate(raw)).any():
+        result.limited_by = "divergence"
+        return result
+
+    baseline, idea = counted_scores(result)
+    result.baseline_mean, result.idea_mean = float(baseline.mean()), float(idea.mean())
+    result.delta = result.idea_mean - result.baseline_mean
+    result.margin = question.margin.at(result.baseline_mean)
+    if question.paired:
+        result.wins = int(np.sum(idea > baseline if question.higher_is_better else idea < baseline))
+    estimate = _estimate(question, baseline, idea)
+    if estimate is None:
+        result.limited_by = "runs"
+        return result
+
+    result.delta, result.interval, result.test = estimate.delta, estimate.interval, estimate.test
+    result.p_value = estimate.p_value
+    result.p_adjusted = min(1.0, estimate.p_value * question.looks)
+    result.mde = stats.detectable_errors(estimate.df, question.level) * estimate.standard_error
+    if not question.paired and len(baseline) + len(idea) <= _MOST_FOR_PERMUTATION:
+        result.p_permutation = stats.permutation_p(baseline, idea)
+
+    effect = _effect(question, estimate, result.margin)
+    if effect == "inconclusive":
+        gain = estimate.delta if question.higher_is_better else -estimate.delta
+        result.limited_by = "seeds"
+        result.seeds_needed = stats.runs_needed(
+            abs(gain - result.margin),
+            estimate.standard_error,
+            min(len(baseline), len(idea)),
+            question.level,
+        )
+    elif effect == "helps" and not _survives_divergence(question, *raw, runoff_diverged):
+        result.limited_by = "divergence"
+    elif effect != "no_gain" and not _rows_agree(rows_interval, estimate.delta):
+        result.limited_by = "rows"
+    else:
+        result.effect = effect
+    return result
+
+
+def counted_scores(comparison: Comparison) -> tuple[Floats, Floats]:
+    """Both arms' scores as they count: a diverged run takes the worst finite score of either."""
+    baseline = np.array(comparison.baseline_scores, dtype=float)
+    idea = np.array(comparison.idea_scores, dtype=float)
+    both = np.concatenate([baseline, idea])
+    if np.isnan(both).all():
+        return baseline, idea
+    worst = np.nanmin(both) if comparison.higher_is_better else np.nanmax(both)
+    return np.nan_to_num(baseline, nan=worst), np.nan_to_num(idea, nan=worst)
+
+
+def _estimate(question: Question, baseline: Floats, idea: Floats) -> stats.Estimate | None:
+    if min(len(baseline), len(idea)) < stats.FEWEST_RUNS:
+        return None
+    if question.paired:
+        return stats.paired(idea - baseline, question.level)
+    return stats.welch(baseline, idea, question.level)
+
+
+def _effect(question: Question, estimate: stats.Estimate, margin: float) -> Effect:
+    if estimate.interval is None:
+        return "inconclusive"
+    low, high = estimate.interval
+    if not question.higher_is_better:
+        low, high = -high, -low
+    if low > margin or high < -margin:
+        # A gap without any spread has an interval of no width, however few the runs.
+        if estimate.p_value > question.level:
+            return "inconclusive"
+        return "helps" if low > margin else "hurts"
+    return "no_gain" if high <= margin else "inconclusive"
+
+
+def _survives_divergence(
+    question: Question, baseline: Floats, idea: Floats, runoff_diverged: tuple[int, int]
+) -> bool:
+    """Whether the idea diverges no more often, and helps among the finite runs alone."""
+    keep_baseline, keep_idea = np.isfinite(baseline), np.isfinite(idea)
+    baseline_rate = (np.sum(~keep_baseline) + runoff_diverged[0]) / len(baseline)
+    if (np.sum(~keep_idea) + runoff_diverged[1]) / len(idea) > baseline_rate:
+        return False
+    if keep_baseline.all() and keep_idea.all():
+        return True
+    if question.paired:
+        keep_baseline = keep_idea = keep_baseline & keep_idea
+    estimate = _estimate(question, baseline[keep_baseline], idea[keep_idea])
+    if estimate is None:
+        return False
+    margin = question.margin.at(float(baseline[keep_baseline].mean()))
+    return _effect(question, estimate, margin) == "helps"
+
+
+def _rows_agree(rows_interval: tuple[float, float] | None, delta: float) -> bool:
+    return rows_interval is None or all(end * np.sign(delta) > 0 for end in rows_interval)
+
+
+def cautions(comparison: Comparison) -> list[Caution]:
+    """What a reader should know about the scores behind a comparison."""
+    c, found = comparison, []
+    pair = f"{c.idea} against {c.baseline}" + (f" on {c.task}" if c.task else "")
+
+    def warn(code: str, message: str) -> None:
+        found.append(Caution(code=code, message=f"{pair}: {message}"))
+
+    lost = c.baseline_scores.count(None), c.idea_scores.count(None)
+    if any(lost):
+        warn(
+            "diverged",
+            f"{lost[1]} of {c.n_idea} runs of {c.idea} and {lost[0]} of {c.n_baseline} of "
+            f"{c.baseline} ended in NaN or infinity. Each counts as the worst finite score.",
+        )
+    if any(c.runoff_diverged):
+        warn(
+            "diverged",
+            f"at their chosen settings, {c.runoff_diverged[1]} tuning runs of {c.idea} and "
+            f"{c.runoff_diverged[0]} of {c.baseline} ended in NaN or infinity.",
+        )
+    if c.limited_by == "runs":
+        warn("too_few_runs", f"a test needs at least {stats.FEWEST_RUNS} runs in each arm.")
+    if c.test == "paired_t" and c.n_idea < stats.FEWEST_FOR_SIGN_FLIP:
+        warn(
+            "normality_assumed",
+            f"{c.n_idea} pairs rule out an exact test, which needs {stats.FEWEST_FOR_SIGN_FLIP}. "
+            "The paired t test was used; it assumes that the differences are normal.",
+        )
+    if c.paired and c.test is not None:
+        baseline, idea = counted_scores(c)
+        if stats.is_skewed(idea - baseline):
+            warn(
+                "skewed",
+                "a few seeds make most of the difference. The test assumes symmetric "
+                "differences, and errs more often than its level says on skewed ones.",
+            )
+    return found

@@ -1,0 +1,243 @@
+"""The report: what every command returns, prints as JSON and keeps in the store.
+
+A number that would be NaN or infinite is None, so a report is always strict JSON.
+"""
+
+import math
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from holdsup import __version__
+from holdsup._knob import Value
+
+Verdict = Literal[
+    "holds_up", "helps", "helps_at_a_cost", "no_gain", "hurts", "inconclusive", "gate_failed"
+]
+Effect = Literal["helps", "hurts", "no_gain", "inconclusive"]
+Gate = Literal["passed", "failed", "absent"]
+Mechanism = Literal["confirmed", "not_confirmed", "absent"]
+Role = Literal["main", "equal_cost", "control"]
+ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
+Rating = Annotated[float, Field(ge=0, le=10)]
+Number = Annotated[
+    float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
+]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Caution(Model):
+    """An entry of `warnings`. Programs read the code, people the message."""
+
+    code: str
+    message: str
+
+
+class About(Model):
+    """What an idea's card says about it. Every field is optional; longer ones are Markdown."""
+
+    title: str | None = None
+    description: str | None = None
+    source: str | None = None
+    source_url: str | None = None
+    tags: list[str] = []
+    usefulness: Rating | None = None
+    difficulty: Rating | None = None
+    novelty: Rating | None = None
+    formulas: list[str] = []
+    """LaTeX, without dollar signs."""
+    statement: str | None = None
+    notes: str | None = None
+    prediction: str | None = None
+    limitations: list[str] = []
+    proposed_by_model: bool = False
+
+
+class Subject(Model):
+    """The idea under test."""
+
+    name: str
+    """What its studies are filed under; it stays the same when the idea is edited."""
+    fingerprint: str
+    code: str | None = None
+    about: About = Field(default_factory=About)
+
+
+class Design(Model):
+    """Where and under which rules a study ran."""
+
+    track: str
+    model: str | None = None
+    protocol: Literal["fair", "classic"]
+    seed: int
+    margin: str
+    """As given: "2%" of the baseline's mean, or "0.02" in the metric's units."""
+    looks: list[int]
+    tuning_seeds: list[int]
+    tuned_on: str | None
+    """What settings were ranked by; None if nothing was tuned."""
+    tuning_higher_is_better: bool = False
+    test_rows: int | None = None
+    """For finite data, the rows that were set aside."""
+    device: str | None = None
+
+
+class CheckResult(Model):
+    name: str
+    observed: Number
+    predicted: Number = None
+    low: Number = None
+    high: Number = None
+    """`low` and `high` bound the observations that pass; None leaves that side open."""
+    passed: bool
+    seed: int | None = None
+    """The evaluation seed, for a check of the signature."""
+
+
+class Setting(Model):
+    """One point of an arm's sweep, with its scores on the first tuning seeds."""
+
+    knobs: dict[str, Value]
+    scores: list[Number]
+    mean: Number
+    """Over the finite scores."""
+
+
+class Cost(Model):
+    """Of one training run at the chosen setting."""
+
+    seconds: float
+    flops: float | None = None
+    steps: int | None = None
+    parameters: int | None = None
+    uncounted: list[str] = []
+    """Operations that ran but are missing from `flops`."""
+
+
+class Curve(Model):
+    """The validation score during training: median and quartiles over evaluation seeds."""
+
+    steps: list[int]
+    median: list[Number]
+    low: list[Number]
+    high: list[Number]
+
+
+class Arm(Model):
+    name: str
+    role: ArmRole
+    knobs: dict[str, Value] = {}
+    """The chosen setting."""
+    sweep: list[Setting] = []
+    cost: Cost | None = None
+    curve: Curve | None = None
+    accuracy: Number = None
+    engine: Literal["loop", "stacked"] | None = None
+    engine_reason: str | None = None
+
+
+class Comparison(Model):
+    """One arm against another, with the scores that it was computed from."""
+
+    role: Role = "main"
+    task: str | None = None
+    metric: str
+    higher_is_better: bool
+    baseline: str
+    idea: str
+    paired: bool
+    n_baseline: int
+    n_idea: int
+    level: float
+    """The error rate of this look: the interval's confidence is 1 − level."""
+    looks: int = 1
+    margin: float
+    baseline_mean: Number = None
+    idea_mean: Number = None
+    delta: Number = None
+    """Idea minus baseline."""
+    interval: tuple[float, float] | None = None
+    p_value: Number = None
+    p_adjusted: Number = None
+    p_permutation: Number = None
+    mde: Number = None
+    test: Literal["sign_flip_exact", "sign_flip_sampled", "paired_t", "welch"] | None = None
+    wins: int | None = None
+    effect: Effect
+    limited_by: Literal["runs", "seeds", "rows", "divergence", "multiplicity"] | None = None
+    """Why the effect is inconclusive."""
+    seeds_needed: int | None = None
+    rows_interval: tuple[float, float] | None = None
+    """For finite data, the interval of `delta` over test rows."""
+    seeds: list[int | str] | None = None
+    baseline_scores: list[Number]
+    idea_scores: list[Number]
+    """None is a run that diverged."""
+    runoff_diverged: tuple[int, int] = (0, 0)
+    """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
+
+
+class Overall(Model):
+    """Over several tasks: the chance that a run of `idea` beats a run of `baseline`."""
+
+    baseline: str
+    idea: str
+    tasks: int
+    probability: float
+    interval: tuple[float, float]
+    level: float
+
+
+class Claim(Model):
+    """What an agent, or the author of an audited report, said. It never enters the verdict."""
+
+    worked: bool | None = None
+    confidence: Rating | None = None
+    verdict: str | None = None
+    limitations: str | None = None
+    agrees: bool | None = None
+    """Whether `worked` matches what holdsup computed."""
+
+
+class Report(Model):
+    """The result of a command. In a notebook it shows as its card."""
+
+    format: Literal[1] = 1
+    kind: Literal["run", "check", "script", "compare", "audit", "implement"]
+    title: str
+    summary: str
+    """The answer, in a sentence."""
+    next_step: str | None = None
+    verdict: Verdict | None = None
+    gate: Gate | None = None
+    mechanism: Mechanism | None = None
+    comparisons: list[Comparison] = []
+    overall: list[Overall] = []
+    warnings: list[Caution] = []
+    idea: Subject | None = None
+    design: Design | None = None
+    arms: list[Arm] = []
+    checks: list[CheckResult] = []
+    signature: list[CheckResult] = []
+    claim: Claim | None = None
+    attempt: int | None = None
+    """Which version of the idea this is, among those run on the same evaluation seeds."""
+    command: str | None = None
+    versions: dict[str, str] = Field(default_factory=lambda: {"holdsup": __version__})
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    card: str | None = None
+    """Where the report's card was written."""
+
+    def __str__(self) -> str:
+        from holdsup._terminal import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from holdsup._cards import notebook_card
+
+        return notebook_card(self)

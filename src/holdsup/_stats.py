@@ -1,0 +1,232 @@
+"""Tests, intervals, power and corrections, as pure functions of finite numbers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+FEWEST_RUNS = 3
+FEWEST_FOR_SIGN_FLIP = 6  # below this, no exact test can reach 0.05
+MOST_EXACT = 20
+MOST_FOR_SIGN_FLIP = 2_000  # beyond this, the sign-flip test has become the t test
+RESAMPLES = 20_000
+POWER = 0.8
+
+_TIE = 1e-9  # relative to the largest value: closer than this is rounding, not evidence
+_CHUNK = 2_000_000  # random numbers held at once
+_SMALLEST_P = 1e-300
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A difference of means with its two-sided test. No interval means an unbounded one."""
+
+    delta: float
+    interval: tuple[float, float] | None
+    p_value: float
+    standard_error: float
+    df: float
+    test: Literal["sign_flip_exact", "sign_flip_sampled", "paired_t", "welch"]
+
+
+def paired(differences: ArrayLike, level: float) -> Estimate:
+    """The protocol's test for this many pairs."""
+    d = np.asarray(differences, dtype=float)
+    suits = FEWEST_FOR_SIGN_FLIP <= len(d) <= MOST_FOR_SIGN_FLIP
+    return sign_flip(d, level) if suits else paired_t(d, level)
+
+
+def sign_flip(differences: ArrayLike, level: float) -> Estimate:
+    """The sign-flip test of the mean, and the interval of all the shifts that it does not reject.
+
+    A flip splits the differences in two. It is at least as extreme as the data, about a centre c,
+    exactly when c lies between the means of its two parts. So one set of splits gives both the
+    p-value (c = 0) and the interval (order statistics of those means), and they cannot disagree.
+    """
+    d, scale = _canonical(np.asarray(differences, dtype=float))
+    n, exact = len(d), len(d) <= MOST_EXACT
+    sums, sizes = _all_splits(d) if exact else _sampled_splits(d)
+    one, other = sums / sizes, (d.sum() - sums) / (n - sizes)
+    lower, upper = np.minimum(one, other), np.maximum(one, other)
+    lower[np.abs(lower) < _TIE] = 0
+    upper[np.abs(upper) < _TIE] = 0
+
+    flips = len(sums) + 1  # the data are one of them
+    p_value = (np.count_nonzero((lower <= 0) & (upper >= 0)) + 1) / flips
+    interval = None
+    if (rank := math.floor(level * flips + 1e-9)) >= 1:
+        ends = np.partition(lower, rank - 1)[rank - 1], np.partition(upper, -rank)[-rank]
+        low, high = sorted(float(end * scale) + 0.0 for end in ends)
+        interval = low, high
+    return Estimate(
+        delta=float(d.mean() * scale) + 0.0,
+        interval=interval,
+        p_value=float(p_value),
+        standard_error=_standard_error(d) * abs(scale),
+        df=n - 1,
+        test="sign_flip_exact" if exact else "sign_flip_sampled",
+    )
+
+
+def _canonical(d: Floats) -> tuple[Floats, float]:
+    """Sorted values in [−1, 1] and their factor: the same for any order, scale or sign of `d`."""
+    scale = float(np.abs(d).max()) or 1.0
+    forward = np.sort(d / scale)
+    backward = -forward[::-1]
+    if forward.round(9).tolist() < backward.round(9).tolist():
+        return backward, -scale
+    return forward, scale
+
+
+def _all_splits(d: Floats) -> tuple[Floats, Floats]:
+    """Sum and size of every non-empty subset that leaves out the first value."""
+    sums, sizes = np.zeros(1), np.zeros(1)
+    for value in d[1:]:
+        sums, sizes = np.concatenate([sums, sums + value]), np.concatenate([sizes, sizes + 1])
+    return sums[1:], sizes[1:]
+
+
+def _sampled_splits(d: Floats) -> tuple[Floats, Floats]:
+    """Sum and size of seeded random subsets, looked up eight values at a time."""
+    subsets, sizes = _random_subsets(len(d))
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+    tables = np.pad(d, (0, -len(d) % 8)).reshape(-1, 8) @ bits.T
+    return np.sum([table[row] for table, row in zip(tables, subsets, strict=True)], axis=0), sizes
+
+
+@lru_cache(maxsize=8)
+def _random_subsets(n: int) -> tuple[NDArray[np.uint8], Floats]:
+    chosen = np.random.default_rng(0).integers(2, size=(n, RESAMPLES), dtype=np.uint8)
+    sizes = chosen.sum(axis=0, dtype=float)
+    proper = (sizes > 0) & (sizes < n)
+    return np.packbits(chosen[:, proper], axis=0), sizes[proper]
+
+
+def paired_t(differences: ArrayLike, level: float) -> Estimate:
+    d = np.asarray(differences, dtype=float)
+    error = _standard_error(d)
+    # With no spread, t is infinite; all that the data show is that the signs agree.
+    p_without_spread = 2.0 ** (1 - len(d))
+    return _student(float(d.mean()), error, len(d) - 1, level, "paired_t", p_without_spread)
+
+
+def welch(baseline: ArrayLike, idea: ArrayLike, level: float) -> Estimate:
+    a, b = np.asarray(baseline, dtype=float), np.asarray(idea, dtype=float)
+    error_a, error_b = _standard_error(a), _standard_error(b)
+    error = math.hypot(error_a, error_b)
+    df = float(len(a) + len(b) - 2)
+    if error:
+        df = 1 / ((error_a / error) ** 4 / (len(a) - 1) + (error_b / error) ** 4 / (len(b) - 1))
+    p_without_spread = 2 * math.exp(-_log_choices(len(a) + len(b), len(a)))
+    return _student(float(b.mean() - a.mean()), error, df, level, "welch", p_without_spread)
+
+
+def _student(
+    delta: float,
+    error: float,
+    df: float,
+    level: float,
+    test: Literal["paired_t", "welch"],
+    p_without_spread: float,
+) -> Estimate:
+    if error <= _TIE * abs(delta):
+        p_value, error = (p_without_spread if delta else 1.0), 0.0
+    else:
+        p_value = 2 * float(special.stdtr(df, -abs(delta) / error))
+    reach = float(special.stdtrit(df, 1 - level / 2)) * error
+    interval = delta - reach, delta + reach
+    return Estimate(delta, interval, max(p_value, _SMALLEST_P), error, df, test)
+
+
+def _standard_error(x: Floats) -> float:
+    scale = float(np.abs(x).max()) or 1.0  # squares of raw scores could overflow or vanish
+    return float((x / scale).std(ddof=1)) * scale / math.sqrt(len(x))
+
+
+def _log_choices(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def permutation_p(baseline: ArrayLike, idea: ArrayLike) -> float:
+    """The two-sided p of Welch's statistic over regroupings: all if they are few, else a sample."""
+    a, b = sorted((np.asarray(x, dtype=float) for x in (baseline, idea)), key=len)
+    pooled = np.concatenate([a, b])
+    centre = pooled.mean()
+    pooled, scale = _canonical(pooled - centre)
+    n, k = len(pooled), len(a)
+
+    def statistic(groups: Floats) -> Floats:
+        total, squares = groups.sum(axis=1), np.square(groups).sum(axis=1)
+        rest, rest_squares = pooled.sum() - total, np.square(pooled).sum() - squares
+        variance = (squares - total**2 / k) / (k * (k - 1))
+        variance += (rest_squares - rest**2 / (n - k)) / ((n - k) * (n - k - 1))
+        gap: Floats = np.abs(total / k - rest / (n - k))
+        return gap / np.sqrt(np.maximum(variance, _TIE**1.5))
+
+    threshold = statistic((a[None] - centre) / scale)[0] * (1 - 1e-7) - _TIE
+    if _log_choices(n, k) <= math.log(RESAMPLES):
+        return float(np.mean(statistic(np.array(list(combinations(pooled, k)))) >= threshold))
+    generator, extreme, rows = np.random.default_rng(0), 0, max(1, _CHUNK // n)
+    for done in range(0, RESAMPLES, rows):
+        copies = np.tile(pooled, (min(rows, RESAMPLES - done), 1))
+        groups = generator.permuted(copies, axis=1)[:, :k]
+        extreme += int(np.count_nonzero(statistic(groups) >= threshold))
+    return (extreme + 1) / (RESAMPLES + 1)
+
+
+@lru_cache(maxsize=256)
+def detectable_errors(df: float, level: float) -> float:
+    """How many standard errors an effect must be, for a two-sided t test to have 80% power."""
+    low, high = 0.0, 4 * float(special.stdtrit(df, 1 - level / 2)) + 4
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if power(middle, df, level) < POWER else (low, middle)
+    return high
+
+
+def power(errors: float, df: float, level: float) -> float:
+    """The chance that a two-sided t test finds an effect of so many errors, with its true sign."""
+    critical = float(special.stdtrit(df, 1 - level / 2))
+    return 1 - float(np.nan_to_num(special.nctdtr(df, errors, critical)))  # NaN: an underflow
+
+
+def runs_needed(distance: float, standard_error: float, runs: int, level: float) -> int | None:
+    """About how many runs an arm needs, to tell an effect from a value `distance` away."""
+    if distance <= _TIE * standard_error:
+        return None
+    z = float(special.ndtri(1 - level / 2))
+    normal = runs * ((z + float(special.ndtri(POWER))) * standard_error / distance) ** 2
+    return max(math.ceil(normal + z**2 / 2), runs + 1, FEWEST_FOR_SIGN_FLIP)
+
+
+def is_skewed(differences: ArrayLike) -> bool:
+    """Whether the sample skewness is both large and more than two standard errors from zero."""
+    d, _ = _canonical(np.asarray(differences, dtype=float))
+    n = len(d)
+    if n < FEWEST_FOR_SIGN_FLIP or d.std() < _TIE:
+        return False
+    skewness = np.mean(((d - d.mean()) / d.std()) ** 3) * math.sqrt(n * (n - 1)) / (n - 2)
+    error = math.sqrt(6 * n * (n - 1) / ((n - 2) * (n + 1) * (n + 3)))
+    return bool(abs(skewness) > max(1, 2 * error))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, which bound the chance of any false finding."""
+    order = np.argsort(p_values, kind="stable")
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    return [min(1.0, float(p)) for p in np.maximum.accumulate(scaled)[np.argsort(order)]]
+
+
+def benjamini_hochberg(p_values: Sequence[float]) -> list[float]:
+    """Adjusted p-values that bound the expected share of false findings."""
+    order = np.argsort(p_values, kind="stable")[::-1]
+    scaled = np.asarray(p_values)[order] * len(order) / np.arange(len(order), 0, -1)
+    return [min(1.0, float(p)) for p in np.minimum.accumulate(scaled)[np.argsort(order)]]

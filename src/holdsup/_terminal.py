@@ -1,0 +1,163 @@
+"""A report on the terminal: the answer first, then what it rests on."""
+
+import io
+import re
+from collections.abc import Iterator
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from holdsup import _wording as words
+from holdsup._protocol.verdict import cost_ratio, tally
+from holdsup._report import Arm, Comparison, Report
+
+_COLOURS = {
+    "holds_up": "green",
+    "helps": "green",
+    "passed": "green",
+    "helps_at_a_cost": "yellow",
+    "inconclusive": "yellow",
+    "no_gain": "blue",
+    "hurts": "red",
+    "gate_failed": "red",
+    "failed": "red",
+}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+Rows = Iterator[tuple[str, str]]
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with no markup read into it and no escape sequences left in it."""
+    return Text(_CONTROL_CHARACTERS.sub("", text), style=style)
+
+
+def show(report: Report) -> None:
+    console = Console(highlight=False)
+    console.print(_layout(report))
+    if report.card:  # on one line, so that it can be clicked or copied
+        console.print(plain(f"\nCard: {report.card}"), soft_wrap=True)
+
+
+def as_text(report: Report) -> str:
+    output = io.StringIO()
+    Console(file=output, width=100, force_jupyter=False).print(_layout(report))
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def _layout(report: Report) -> RenderableType:
+    heading = plain(report.title, "bold")
+    if report.verdict:
+        badge = f" {report.verdict.replace('_', ' ').upper()} "
+        heading = Text.assemble((badge, f"bold reverse {_COLOURS[report.verdict]}"), " ", heading)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in _rows(report):
+        table.add_row(label, plain(text, "yellow" if label == "Warning" else ""))
+    return Group(heading, plain(report.summary), "", table)
+
+
+def _rows(report: Report) -> Rows:
+    for comparison in report.comparisons:
+        yield from _comparison(comparison, brief=comparison.role != "main")
+    for overall in report.overall:
+        low, high = overall.interval
+        yield (
+            "Overall",
+            f"a run of {overall.idea} beats one of {overall.baseline} with probability "
+            f"{overall.probability:.2f} ({low:.2f} to {high:.2f}), over {overall.tasks} tasks",
+        )
+    yield from _checks(report)
+    yield from _arms(report)
+    if report.claim and report.claim.worked is not None:
+        said = "it worked" if report.claim.worked else "it did not work"
+        agrees = {True: "; holdsup agrees", False: "; holdsup DISAGREES", None: ""}
+        yield "Claim", f"the author says that {said}{agrees[report.claim.agrees]}"
+    for warning in report.warnings:
+        yield "Warning", f"{warning.message} [{warning.code}]"
+    if report.next_step:
+        yield "Next", report.next_step
+
+
+def _comparison(c: Comparison, *, brief: bool) -> Rows:
+    def amount(value: float | None) -> str:
+        return words.percent(value, c) or words.number(value, signed=True)
+
+    label = {"main": "Effect", "equal_cost": "Equal cost", "control": "Control"}[c.role]
+    effect = c.effect.replace("_", " ")
+    interval = "no interval"
+    if c.interval:
+        interval = f"{words.confidence(c)} interval {' to '.join(map(amount, c.interval))}"
+    if brief:
+        yield label, f"{effect} against {c.baseline}: {amount(c.delta)}, {interval}"
+        return
+    yield label, f"{effect}: {amount(c.delta)}, {interval}; margin {words.margin(c)}"
+    task = f" on {c.task}" if c.task else ""
+    yield (
+        "",
+        f"{c.metric}{task} ({words.direction(c.higher_is_better)}): "
+        f"{c.baseline} {words.number(c.baseline_mean)}, {c.idea} {words.number(c.idea_mean)}, "
+        f"delta {words.number(c.delta, signed=True)}",
+    )
+    evidence = words.runs(c) + ("" if c.wins is None else f", {c.wins} won")
+    if c.test:
+        evidence += f"; p = {words.number(c.p_value, 2)}"
+        if c.p_adjusted != c.p_value:
+            evidence += f", adjusted {words.number(c.p_adjusted, 2)}"
+        evidence += f" ({words.TESTS[c.test]})"
+    if c.p_permutation is not None:
+        evidence += f"; by permutation {words.number(c.p_permutation, 2)}"
+    yield "", evidence
+    if c.rows_interval:
+        yield "", f"over test rows: {' to '.join(map(amount, c.rows_interval))}"
+
+
+def _checks(report: Report) -> Rows:
+    if report.gate == "absent":
+        yield "Gate", "absent: no toy checks"
+    elif report.gate:
+        passed = sum(check.passed for check in report.checks)
+        yield "Gate", f"{report.gate}: {passed} of {len(report.checks)} toy checks passed"
+    for check in report.checks:
+        if report.kind == "check" or not check.passed:
+            mark, observed = "pass" if check.passed else "FAIL", words.number(check.observed, 6)
+            yield "", f"{mark}  {check.name}: {observed}, expected {words.expectation(check)}"
+    if report.mechanism == "absent":
+        yield "Mechanism", "absent: no signature was measured"
+    elif report.mechanism:
+        yield "Mechanism", report.mechanism.replace("_", " ")
+    elif report.signature:
+        yield "Signature", "on one untuned run, so only a hint"
+    for name, (passed, measured) in tally(report.signature).items():
+        yield "", f"{name}: passed on {passed} of {measured} seed{'s' * (measured != 1)}"
+
+
+def _arms(report: Report) -> Rows:
+    arms = {arm.role: arm for arm in report.arms if arm.role in ("baseline", "idea")}
+    if len(arms) == 2 and (base := arms["baseline"].cost) and (idea := arms["idea"].cost):
+        cost = f"{idea.seconds:.2g} s a run against {base.seconds:.2g} s"
+        if ratio := cost_ratio(report.arms):
+            cost = (
+                f"{ratio:.2f}× the baseline's FLOPs; {idea.parameters:,} parameters "
+                f"against {base.parameters:,}; {cost}"
+            )
+        yield "Cost", cost
+    if shown := [f"{a.name} {a.accuracy:.1%}" for a in arms.values() if a.accuracy is not None]:
+        yield "Accuracy", ", ".join(shown)
+    for index, arm in enumerate(arm for arm in arms.values() if arm.sweep):
+        yield "" if index else "Tuning", _tuning(arm)
+    looped = [f"loop for {a.name}, as {a.engine_reason}" for a in report.arms if a.engine_reason]
+    if engines := {arm.engine for arm in report.arms if arm.engine}:
+        if looped and "stacked" in engines:
+            looped.append("stacked for the rest")
+        yield "Engine", "; ".join(looped or sorted(engines))
+
+
+def _tuning(arm: Arm) -> str:
+    chosen = ", ".join(
+        f"{name} {words.number(value, 3) if isinstance(value, float) else value}"
+        for name, value in arm.knobs.items()
+    )
+    return f"{arm.name}: {chosen} (best of {len(arm.sweep)})"
