@@ -1,0 +1,96 @@
+"""A table as its author wrote it. Cells stay text until someone asks for a column's meaning."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdsup._errors import HoldsupError, unknown
+from holdsup._tables.numbers import TEXT, BadNumberError, Cells, is_blank, parse
+
+MOST_ROWS = 2_000_000
+MOST_CELLS = 20_000_000
+
+
+def refuse_if_large(source: str, rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        raise HoldsupError(
+            f"{source} is too large: a table may have {MOST_ROWS:,} rows and {MOST_CELLS:,} cells. "
+            "Keep only the rows and columns that you need."
+        )
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\0 \t\r\n")
+
+
+class Table:
+    """Named columns of equal length. `rows` gives the number that users know each row by."""
+
+    def __init__(
+        self,
+        source: str,
+        columns: Iterable[tuple[str, Cells]],
+        rows: NDArray[np.intp] | None = None,
+    ) -> None:
+        self.source = source
+        self._cells: dict[str, Cells] = {}
+        for position, (written, cells) in enumerate(columns, 1):
+            if not tidy(written) and (cells == "").all():
+                continue
+            name = tidy(written) or f"column {position}"
+            if name in self._cells and not np.array_equal(self._cells[name], cells):
+                raise HoldsupError(f"{source} has two columns named {name!r}. Rename one.")
+            self._cells[name] = cells
+        self.names = list(self._cells)
+        length = max(map(len, self._cells.values()), default=0)
+        if not length:
+            raise HoldsupError(f"{source} has no rows of data.")
+        self._rows = np.arange(1, length + 1) if rows is None else rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`, in any letter case."""
+        typed = tidy(name)
+        if typed in self._cells:
+            return typed
+        alike = [known for known in self.names if known.casefold() == typed.casefold()]
+        if len(alike) != 1:
+            raise unknown(f"column of {self.source} named", name, alike or self.names)
+        return alike[0]
+
+    def where(self, index: int) -> str:
+        """A row, as an error message names it."""
+        return f"{self.source}, row {self._rows[index]}"
+
+    def numbers(self, name: str) -> NDArray[np.float64] | None:
+        """A column's numbers, with NaN for a blank cell. None for a column of text."""
+        try:
+            return parse(self._cells[name])
+        except BadNumberError as error:
+            cell = self._cells[name][error.index]
+            raise HoldsupError(
+                f"{self.where(error.index)}: {cell[:60]!r} in column {name!r} {error.reason}"
+            ) from None
+
+    def blank(self, name: str) -> NDArray[np.bool_]:
+        """Which cells hold no number (nothing, NA, null), as opposed to a written NaN."""
+        return is_blank(self._cells[name])
+
+    def texts(self, name: str) -> NDArray[Any]:
+        """A column's cells without surrounding space; a blank one is ""."""
+        labels, codes = self.labels(name)
+        return np.array(labels, dtype=TEXT)[codes]
+
+    def labels(self, name: str) -> tuple[list[str], NDArray[np.intp]]:
+        """A column's distinct texts in order of appearance, and each row's index into them."""
+        written: dict[str, int] = {}
+        codes = [written.setdefault(cell, len(written)) for cell in self._cells[name].tolist()]
+        tidied: dict[str, int] = {}
+        merged = [tidied.setdefault(tidy(cell), len(tidied)) for cell in written]
+        return list(tidied), np.array(merged, dtype=np.intp)[codes]
