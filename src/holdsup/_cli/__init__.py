@@ -14,6 +14,7 @@ _COMMANDS = {
     "check": "bench",
     "run": "bench",
     "list": "bench",
+    "compare": "compare",
 }
 
 

@@ -43,12 +43,18 @@ def is_blank(cells: Cells) -> NDArray[np.bool_]:
     return blank
 
 
+def looks_numeric(cells: Cells) -> bool:
+    filled = np.flatnonzero(cells != "")
+    sample = cells[filled[:: len(filled) // _SAMPLE + 1]]
+    written = sample[~is_blank(sample)].tolist()
+    return 2 * sum(map(is_number, written)) > len(written)
+
+
 def parse(cells: Cells) -> NDArray[np.float64] | None:
     """The numbers of a column, NaN where it is blank; None unless it is mostly numbers."""
     filled = np.flatnonzero(~is_blank(cells))
     written = cells if len(filled) == len(cells) else cells[filled]
-    sample = written[:: len(written) // _SAMPLE + 1].tolist()
-    if sample and 2 * sum(map(is_number, sample)) <= len(sample):
+    if len(written) and not looks_numeric(written):
         return None
     values = np.full(len(cells), np.nan)
     with suppress(ValueError):

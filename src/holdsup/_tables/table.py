@@ -1,14 +1,14 @@
 """A table as its author wrote it. Cells stay text until someone asks for a column's meaning."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holdsup._errors import HoldsupError, unknown
-from holdsup._tables.numbers import TEXT, BadNumberError, Cells, is_blank, parse
+from holdsup._tables.numbers import TEXT, BadNumberError, Cells, is_blank, looks_numeric, parse
 
 MOST_ROWS = 2_000_000
 MOST_CELLS = 20_000_000
@@ -50,6 +50,37 @@ class Table:
         if not length:
             raise HoldsupError(f"{source} has no rows of data.")
         self._rows = np.arange(1, length + 1) if rows is None else rows
+        self._parts: Sequence[Table] = ()
+
+    @classmethod
+    def stacked(cls, tables: Sequence["Table"], **constants: Sequence[str]) -> "Table":
+        """One table below another. Each keyword adds a column, with one text for each table."""
+        lengths = [len(table) for table in tables]
+        spelling: dict[str, str] = {}
+        columns: dict[str, dict[int, Cells]] = {}
+        for index, table in enumerate(tables):
+            for name, cells in table._cells.items():
+                known = spelling.setdefault(name.casefold(), name)
+                columns.setdefault(name if index in columns.get(known, ()) else known, {})[
+                    index
+                ] = cells
+        refuse_if_large("The data", sum(lengths), len(columns))
+
+        def joined(parts: dict[int, Cells]) -> Cells:
+            blanks = (
+                np.full(0 if i in parts else n, "", dtype=TEXT) for i, n in enumerate(lengths)
+            )
+            return np.concatenate([parts.get(i, blank) for i, blank in enumerate(blanks)])
+
+        added = {
+            name: np.repeat(np.array(texts, dtype=TEXT), lengths)
+            for name, texts in constants.items()
+        }
+        whole = cls(
+            "the data", ({name: joined(parts) for name, parts in columns.items()} | added).items()
+        )
+        whole._parts = tables
+        return whole
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -66,7 +97,15 @@ class Table:
 
     def where(self, index: int) -> str:
         """A row, as an error message names it."""
+        for part in self._parts:
+            if index < len(part):
+                return part.where(index)
+            index -= len(part)
         return f"{self.source}, row {self._rows[index]}"
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column has numbers, and mostly numbers. It may still hold a stray word."""
+        return looks_numeric(self._cells[name])
 
     def numbers(self, name: str) -> NDArray[np.float64] | None:
         """A column's numbers, with NaN for a blank cell. None for a column of text."""
