@@ -1,0 +1,65 @@
+"""Which wins survive a false-discovery-rate correction over all of a store's studies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from holdsup import _stats as stats
+from holdsup._cards.studies import Study
+from holdsup._protocol.judge import counted_scores
+from holdsup._protocol.verdict import WINS
+from holdsup._report import Comparison
+
+RATE = 0.05
+
+
+@dataclass(frozen=True)
+class Survival:
+    state: Literal["survives", "survives_if_normal", "does_not_survive"]
+    q: float
+    """The lowest false-discovery rate at which the win stands, on its reported p."""
+    q_if_normal: float
+
+
+def survival(studies: Sequence[Study]) -> dict[Study, Survival]:
+    """Benjamini-Hochberg over every study, with an entry for each win under the fair protocol.
+
+    Any other study enters with p = 1. It counts as a try, but a significant loss, or a win under
+    the classic protocol, must not lower the bar for the rest.
+    """
+    wins = {
+        study: study.main
+        for study in studies
+        if study.outcome in WINS and not study.classic and study.main
+    }
+    others = [1.0] * (len(studies) - len(wins))
+    reported = stats.benjamini_hochberg([*map(_reported_p, wins.values()), *others])
+    if_normal = stats.benjamini_hochberg([*map(_p_below_the_floor, wins.values()), *others])
+    return {
+        study: Survival(
+            "survives"
+            if q <= RATE
+            else "survives_if_normal"
+            if q_t <= RATE
+            else "does_not_survive",
+            q,
+            q_t,
+        )
+        for study, q, q_t in zip(wins, reported, if_normal, strict=False)
+    }
+
+
+def _reported_p(c: Comparison) -> float:
+    return 1.0 if c.p_adjusted is None else c.p_adjusted
+
+
+def _p_below_the_floor(c: Comparison) -> float:
+    """Once every pair is won, the sign-flip p can fall no further, however large the gain.
+
+    The clearest wins stop at 8 pairs, where that floor is 4 looks × 2/2⁸ = 0.031, so they would be
+    the first to fail. The t test has no floor, at the price of assuming normal differences.
+    """
+    if c.wins != c.n_idea:
+        return _reported_p(c)
+    baseline, idea = counted_scores(c)
+    return min(_reported_p(c), c.looks * stats.paired_t(idea - baseline, c.level).p_value)

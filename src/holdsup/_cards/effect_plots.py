@@ -1,0 +1,177 @@
+"""Plots of comparisons: intervals against zero and the margin, and the scores behind them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from holdsup import _wording as words
+from holdsup._cards import axes
+from holdsup._cards.markup import clip, spaced
+from holdsup._cards.svg import Canvas, Figure, Panel, spaced_ranks
+from holdsup._report import Comparison
+
+MOST_INTERVALS = 40
+MOST_SCORE_PANELS = 6
+MOST_RUNS = 64
+
+_ROW = 58  # pixels for an interval and its two lines of text
+
+
+def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
+    known = [c for c in comparisons if c.delta is not None]
+    shown = known[:MOST_INTERVALS]
+    if not shown:
+        return None
+    several = sum(c.role == "main" for c in comparisons) > 1
+    groups: dict[str, list[Comparison]] = defaultdict(list)
+    for c in shown:
+        groups[f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}"].append(c)
+    levels = {words.confidence(c) for c in shown}
+    legend = [("interval", f"mean, {levels.pop() + ' ' if len(levels) == 1 else ''}interval")]
+    caption = "A gain counts only if its whole interval lies beyond zero."
+    if any(c.margin for c in shown):
+        legend.append(("zone", "margin"))
+        caption = "A gain counts only if its whole interval lies beyond the margin."
+    if any(c.rows_interval for c in shown):
+        legend.append(("rows", "interval over test rows"))
+    if any(c.role == "control" for c in shown):
+        caption += " A control keeps the idea's side effects and drops its mechanism."
+    if len(known) > len(shown):
+        caption += f" These are the first {len(shown)} of {len(known):,} comparisons."
+    panels = [Panel(title, _forest(group, several)) for title, group in groups.items()]
+    return Figure("intervals", "The effect", caption, panels, legend)
+
+
+def _forest(group: Sequence[Comparison], several: bool) -> Markup:
+    relative = all(c.baseline_mean for c in group)
+    units = [abs(c.baseline_mean or 1) / 100 if relative else 1.0 for c in group]
+    reach = [
+        value / unit
+        for c, unit in zip(group, units, strict=True)
+        for value in (c.delta or 0, c.margin, -c.margin, *_ends(c))
+    ]
+    x = axes.linear(reach, "%" if relative else "", across=True)
+    canvas = Canvas(x, axes.Axis(0, len(group)), height=_ROW * len(group) + 8)
+    for index, (c, unit) in enumerate(zip(group, units, strict=True)):
+        _interval_row(canvas, c, unit, len(group) - index, _row_label(c, several))
+    ends = ("worse", "better") if group[0].higher_is_better else ("better", "worse")
+    canvas.text((x.low, 0), f"← {ends[0]}", "label", dy=36)
+    canvas.text((x.high, 0), f"{ends[1]} →", "label end", dy=36)
+    told = "; ".join(f"{_row_label(c, several)}: {spaced(c.effect)}" for c in group)
+    return canvas.finish(told, "relative change" if relative else "change")
+
+
+def _ends(c: Comparison) -> tuple[float, ...]:
+    return (*(c.interval or ()), *(c.rows_interval or ()))
+
+
+def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: str) -> None:
+    middle, upper, lower = top - 0.66, top - 0.4, top - 0.92
+    if c.margin:
+        canvas.box((-c.margin / unit, upper), (c.margin / unit, lower), "zone")
+    canvas.line((canvas.x.low, middle), (canvas.x.high, middle), "grid")
+    canvas.line((0, upper), (0, lower), "zero")
+    for span, kind, y in ((c.interval, "interval", middle), (c.rows_interval, "rows", top - 0.82)):
+        if span:
+            canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
+    canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
+    canvas.text((canvas.x.low, top - 0.28), label, "name")
+    canvas.text((canvas.x.high, top - 0.28), spaced(c.effect), f"outcome end {c.effect}")
+
+
+def _row_label(c: Comparison, several: bool) -> str:
+    if c.role == "main" and several:
+        return _subject(c)
+    role = "control: " if c.role == "control" else ""
+    return clip(f"against {role}{c.baseline}", 38)
+
+
+def _subject(c: Comparison) -> str:
+    return f"{clip(c.idea, 18)} on {clip(c.task, 18)}" if c.task else clip(c.idea, 38)
+
+
+def scores(comparisons: Sequence[Comparison]) -> Figure | None:
+    mains = [c for c in comparisons if c.role == "main" and c.delta is not None]
+    shown = mains[:MOST_SCORE_PANELS]
+    if not shown:
+        return None
+    first, paired = shown[0], all(c.paired for c in shown)
+    idea = first.idea if len({c.idea for c in shown}) == 1 else "the arm named"
+    legend = [("baseline", first.baseline), ("idea", idea)]
+    sentences = []
+    if any(c.paired for c in shown):
+        sentences.append("A line joins the two runs of one seed; it is solid where the idea won.")
+    if not paired:
+        sentences.append("Unpaired runs stand side by side, with a bar at each arm's mean.")
+    if any(max(c.n_baseline, c.n_idea) > MOST_RUNS for c in shown):
+        sentences.append(f"Of more than {MOST_RUNS} runs, {MOST_RUNS} are drawn, evenly by rank.")
+    if any(None in c.baseline_scores or None in c.idea_scores for c in shown):
+        legend.append(("diverged", "diverged, counted as the worst score"))
+    if len(mains) > len(shown):
+        sentences.append(f"These are the first {len(shown)} of {len(mains):,} comparisons.")
+    panels = [
+        Panel(
+            (f"{_subject(c)}: " if len(mains) > 1 else "")
+            + f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}",
+            _pairs(c) if c.paired else _strips(c),
+        )
+        for c in shown
+    ]
+    title = "Each seed's pair" if paired else "Each run"
+    return Figure("scores", title, " ".join(sentences), panels, legend)
+
+
+def _pairs(c: Comparison) -> Markup:
+    from holdsup._protocol.judge import counted_scores  # brings NumPy and SciPy
+
+    baseline, idea = counted_scores(c)
+    order = (idea - baseline).argsort() if len(idea) > MOST_RUNS else range(len(idea))
+    drawn = [order[rank] for rank in spaced_ranks(len(order), MOST_RUNS)]
+    seeds = [str(c.seeds[i]) if c.seeds else str(i + 1) for i in drawn]
+    x, x_title = axes.categories(seeds), "seed"
+    if len(idea) > MOST_RUNS:
+        x, x_title = axes.Axis(x.low, x.high), "pairs, in order of their difference"
+    elif not c.seeds or max(map(len, seeds)) > 4:
+        x, x_title = axes.categories([str(i + 1) for i in drawn]), "pair"
+    canvas = Canvas(x, axes.fitting([*baseline[drawn].tolist(), *idea[drawn].tolist()], 30))
+    radius = 4 if len(drawn) <= 16 else 3 if len(drawn) <= 32 else 2.2
+    for place, (i, seed) in enumerate(zip(drawn, seeds, strict=True)):
+        old, new = float(baseline[i]), float(idea[i])
+        won = new > old if c.higher_is_better else new < old
+        canvas.line((place, old), (place, new), "won" if won else "lost")
+        tip = f"seed {clip(seed, 20)}"
+        _run(canvas, (place, old), c.baseline_scores[i], "baseline", radius + 0.6, tip)
+        _run(canvas, (place, new), c.idea_scores[i], "idea", radius - 0.4, tip)
+    return canvas.finish(f"The idea won {c.wins} of {words.runs(c)}", x_title)
+
+
+def _strips(c: Comparison) -> Markup:
+    from holdsup._protocol.judge import counted_scores
+
+    arms = counted_scores(c)
+    x = axes.Axis(-0.6, 1.6, [(0, clip(c.baseline, 20)), (1, clip(c.idea, 20))])
+    ends = [float(end) for arm in arms for end in (arm.min(), arm.max())]
+    canvas = Canvas(x, axes.fitting(ends, 30))
+    for place, (kind, raw) in enumerate((("baseline", c.baseline_scores), ("idea", c.idea_scores))):
+        counted = arms[place]
+        order, mean = counted.argsort(), float(counted.mean())
+        for count, rank in enumerate(spaced_ranks(len(order), MOST_RUNS)):
+            aside = (0, 0.08, -0.08, 0.16, -0.16)[count % 5]  # so that equal scores all show
+            _run(canvas, (place + aside, float(counted[order[rank]])), raw[order[rank]], kind, 3.5)
+        canvas.line((place - 0.3, mean), (place + 0.3, mean), "zero")
+    return canvas.finish(f"The scores of {words.runs(c)}")
+
+
+def _run(
+    canvas: Canvas,
+    point: tuple[float, float],
+    score: float | None,
+    arm: str,
+    radius: float,
+    tip: str = "",
+) -> None:
+    if score is None:
+        canvas.text(point, "×", f"glyph middle {arm}", dy=5)
+    else:
+        canvas.dot(point, arm, radius, f"{tip}: {words.number(score, 6)}".removeprefix(": "))

@@ -1,0 +1,83 @@
+"""Studies side by side: where each is filed, and which of an idea's studies speaks for it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from holdsup import _wording as words
+from holdsup._report import Comparison, Report
+from holdsup._store import identity
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    report: Report
+
+    @property
+    def name(self) -> str:
+        return self.report.idea.name if self.report.idea else self.report.title
+
+    @cached_property
+    def file(self) -> str:
+        slug = "-".join(re.findall(r"[a-z0-9]+", self.name.lower()))[:48].rstrip("-")
+        return f"{slug or 'idea'}-{identity(self.report)}.html"
+
+    @property
+    def track(self) -> str:
+        return self.report.design.track if self.report.design else "no track"
+
+    @property
+    def model(self) -> str | None:
+        return self.report.design.model if self.report.design else None
+
+    @property
+    def classic(self) -> bool:
+        return self.report.design is not None and self.report.design.protocol == "classic"
+
+    @property
+    def main(self) -> Comparison | None:
+        return self.report.comparisons[0] if self.report.comparisons else None
+
+    @property
+    def outcome(self) -> str:
+        return self.report.verdict or (self.main.effect if self.main else "no_verdict")
+
+    @property
+    def gain(self) -> float | None:
+        """The effect as a share of the baseline's mean, positive where the idea is better."""
+        c = self.main
+        if c is None or c.delta is None or not c.baseline_mean:
+            return None
+        return (c.delta if c.higher_is_better else -c.delta) / abs(c.baseline_mean)
+
+    @property
+    def effect(self) -> str:
+        """As "5.2% better"."""
+        c = self.main
+        if c is None or c.delta is None:
+            return "not measured"
+        if not c.delta:
+            return "no change"
+        size = words.percent(abs(c.delta), c, signed=False) or words.number(abs(c.delta))
+        return f"{size} {'better' if (c.delta > 0) == c.higher_is_better else 'worse'}"
+
+
+@dataclass(frozen=True)
+class Record:
+    """All studies of one idea on one track and model, oldest first."""
+
+    studies: Sequence[Study]
+
+    @cached_property
+    def standing(self) -> Study:
+        """The latest. The classic protocol is easy to fool, so it never displaces a fair study."""
+        return ([study for study in self.studies if not study.classic] or self.studies)[-1]
+
+
+def records(studies: Iterable[Study]) -> list[Record]:
+    groups: dict[tuple[str, str, str | None], list[Study]] = defaultdict(list)
+    for study in studies:
+        groups[study.name, study.track, study.model].append(study)
+    return [Record(group) for group in groups.values()]

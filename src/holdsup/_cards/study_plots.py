@@ -1,0 +1,216 @@
+"""Plots of how a study went: tuning, learning, and the mechanism's signature."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from holdsup import _wording as words
+from holdsup._cards import axes
+from holdsup._cards.markup import clip, plural
+from holdsup._cards.svg import Canvas, Figure, Panel, spaced_ranks
+from holdsup._knob import Value
+from holdsup._protocol.verdict import SIGNATURE_SEEDS, tally
+from holdsup._report import Arm, CheckResult, Report
+
+MOST_PANELS = 6
+MOST_POINTS = 64
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A setting, scored on the seeds that all settings share. No score means it diverged."""
+
+    role: str
+    knobs: dict[str, Value]
+    score: float | None
+    chosen: bool
+
+
+def tried_settings(arms: Sequence[Arm]) -> tuple[list[Tried], int]:
+    """Run-off settings have more seeds than the rest, so their own means are not comparable."""
+    sweep = [(arm, setting) for arm in arms for setting in arm.sweep]
+    common = min((len(setting.scores) for _, setting in sweep if setting.scores), default=0)
+    tried = []
+    for arm, setting in sweep:
+        scores = setting.scores[:common] or [setting.mean]
+        finite = [score / len(scores) for score in scores if score is not None]
+        mean = sum(finite) if len(finite) == len(scores) else None
+        chosen = all(arm.knobs.get(name) == value for name, value in setting.knobs.items())
+        tried.append(Tried(arm.role, setting.knobs, mean, chosen))
+    return tried, common
+
+
+def tuning(report: Report) -> Figure | None:
+    arms = [arm for arm in _rivals(report) if arm.sweep]
+    tried, common = tried_settings(arms)
+    names = list(dict.fromkeys(name for setting in tried for name in setting.knobs))
+    varied = [n for n in names if len({s.knobs[n] for s in tried if n in s.knobs}) > 1]
+    if not varied or all(setting.score is None for setting in tried):
+        return None
+    higher = _tuning_is_upward(report)
+    y = _tuning_axis(tried, higher)
+    title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
+    panels = [
+        Panel(title + words.direction(higher), _knob(name, tried, y, higher))
+        for name in varied[:MOST_PANELS]
+    ]
+    legend = [*((f"{arm.role} curve", arm.name) for arm in arms), ("chosen", "chosen setting")]
+    if any(setting.score is None for setting in tried):
+        legend.append(("diverged", "diverged"))
+    if any(s.score is not None and not y.low <= s.score <= y.high for s in tried):
+        legend.append(("below" if higher else "above", "off the scale"))
+    seeds = f", as its mean on the {plural(common, 'seed')} that all share" if common else ""
+    caption = f"Each dot is a setting{seeds}. Lines follow the best score at each value."
+    if any(len(setting.scores) > common for arm in arms for setting in arm.sweep):
+        caption += " A run-off on more seeds made the choice, so it need not be the best dot here."
+    if len(varied) > MOST_PANELS:
+        caption += f" These are the first {MOST_PANELS} of {len(varied)} knobs."
+    return Figure("tuning", "Tuning", caption, panels, legend)
+
+
+def _rivals(report: Report) -> list[Arm]:
+    return [arm for role in ("baseline", "idea") for arm in report.arms if arm.role == role]
+
+
+def _tuning_is_upward(report: Report) -> bool:
+    if report.design:
+        return report.design.tuning_higher_is_better
+    return bool(report.comparisons) and report.comparisons[0].higher_is_better
+
+
+def _tuning_axis(tried: Sequence[Tried], higher: bool) -> axes.Axis:
+    """Leave the far worst settings off the scale, or they would flatten the part that matters."""
+    scores = sorted((s.score for s in tried if s.score is not None), reverse=higher)
+    reach = 4 * abs(scores[3 * len(scores) // 4] - scores[0])
+    near = [score for score in scores if not reach or abs(score - scores[0]) <= reach]
+    return axes.fitting([*near, *(s.score for s in tried if s.chosen and s.score is not None)])
+
+
+def _knob(name: str, tried: Sequence[Tried], y: axes.Axis, higher: bool) -> Markup:
+    tried = [setting for setting in tried if name in setting.knobs]
+    x, places = _knob_axis([setting.knobs[name] for setting in tried])
+    canvas, best = Canvas(x, y, height=160), max if higher else min
+    for role in ("baseline", "idea"):
+        own = [(places[s.knobs[name]], s) for s in tried if s.role == role]
+        scores: dict[float, list[float]] = defaultdict(list)
+        for place, setting in own:
+            if setting.score is not None:
+                scores[place].append(setting.score)
+        profile = {place: best(scores[place]) for place in sorted(scores)}
+        canvas.path(list(profile.items()), f"curve {role}")
+        for place, setting in own:
+            _setting(canvas, place, setting, profile.get(place) == setting.score, higher)
+    return canvas.finish(f"Tuning scores at each value of {clip(name, 40)}", clip(name, 40))
+
+
+def _knob_axis(values: Sequence[Value]) -> tuple[axes.Axis, dict[Value, float]]:
+    if any(isinstance(value, str | bool) for value in values):
+        choices = list(dict.fromkeys(values))
+        x = axes.categories([clip(str(choice), 12) for choice in choices])
+        return x, {choice: place for place, choice in enumerate(choices)}
+    places = {value: float(value) for value in values}
+    return axes.fitting(places.values(), 4, across=True), places
+
+
+def _setting(canvas: Canvas, place: float, setting: Tried, is_best: bool, higher: bool) -> None:
+    y, role, score = canvas.y, setting.role, setting.score
+    point = place, (y.low if higher else y.high) if score is None else score
+    if score is None or not y.low <= score <= y.high:
+        glyph = "×" if score is None else "↓" if higher else "↑"
+        canvas.text(point, glyph, f"glyph middle {role}", dy=-2 if higher else 9)
+    elif is_best or setting.chosen:
+        canvas.dot(point, role, 3.6 if role == "baseline" else 2.8)
+    else:
+        canvas.dot(point, f"{role} faint", 2.2)
+    if setting.chosen:
+        canvas.dot(point, f"chosen {role}", 8)
+
+
+def learning(report: Report) -> Figure | None:
+    arms = [arm for arm in _rivals(report) if arm.curve]
+    curves = {arm.role: points for arm in arms if (points := _curve_points(arm))}
+    if not curves:
+        return None
+    points = [point for curve in curves.values() for point in curve]
+    x = axes.linear((step for step, *_ in points), across=True)
+    canvas = Canvas(x, axes.fitting(score for _, *scores in points for score in scores), 160)
+    for role, curve in curves.items():
+        lower = [(step, low) for step, low, _, _ in curve]
+        upper = [(step, high) for step, _, _, high in curve]
+        canvas.path(lower + upper[::-1], f"spread {role}")
+    for role, curve in curves.items():
+        canvas.path([(step, median) for step, _, median, _ in curve], f"curve {role}")
+    metric = f" {clip(report.comparisons[0].metric, 40)}" if report.comparisons else " score"
+    title = f"validation{metric}" + (", log scale" if canvas.y.log else "")
+    return Figure(
+        "learning",
+        "Learning curves",
+        "The median over evaluation seeds. Bands hold the middle half of the seeds.",
+        [Panel(title, canvas.finish("The validation score during training", "step"))],
+        [(f"{arm.role} line", arm.name) for arm in arms if arm.role in curves],
+    )
+
+
+def _curve_points(arm: Arm) -> list[tuple[int, float, float, float]]:
+    assert arm.curve is not None
+    rows = zip(arm.curve.steps, arm.curve.low, arm.curve.median, arm.curve.high, strict=False)
+    points = [
+        (step, median if low is None else low, median, median if high is None else high)
+        for step, low, median, high in rows
+        if median is not None
+    ]
+    return [points[rank] for rank in spaced_ranks(len(points), MOST_POINTS)]
+
+
+def signature(report: Report) -> Figure | None:
+    counts = tally(report.signature)
+    if not counts:
+        return None
+    panels = []
+    for name, (passed, measured) in list(counts.items())[:MOST_PANELS]:
+        results = [check for check in report.signature if check.name == name]
+        results = [results[rank] for rank in spaced_ranks(len(results), MOST_POINTS)]
+        title = f"{clip(name, 80)}: passed on {passed} of {plural(measured, 'seed')}"
+        panels.append(Panel(title, _observations(results, title)))
+    legend = [("idea", "observed"), ("zone", "passes")]
+    if any(check.predicted is not None for check in report.signature):
+        legend.insert(1, ("predicted", "predicted"))
+    if not all(check.passed for check in report.signature):
+        legend.append(("miss", "failed"))
+    caption = (
+        "What the mechanism predicts of the trained model. Each check must pass on three "
+        f"quarters of {SIGNATURE_SEEDS} or more seeds."
+    )
+    if len(counts) > MOST_PANELS:
+        caption += f" These are the first {MOST_PANELS} of {len(counts):,} checks."
+    return Figure("signature", "Predicted and observed", caption, panels, legend)
+
+
+def _observations(results: Sequence[CheckResult], description: str) -> Markup:
+    """Against the prediction if that varies by seed; otherwise seed by seed."""
+    numbers = (n for r in results for n in (r.observed, r.predicted, r.low, r.high))
+    y = axes.linear(number for number in numbers if number is not None)
+    predicted = [r.predicted for r in results if r.predicted is not None]
+    scatter = len(predicted) == len(results) and len(set(predicted)) > 1
+    if scatter:
+        x, places = axes.linear(predicted, across=True), predicted
+    else:
+        x = axes.categories([str(place + 1) for place in range(len(results))])
+        places = [float(place) for place in range(len(results))]
+    canvas = Canvas(x, y, height=160)
+    marks = sorted(zip(places, results, strict=True), key=lambda mark: mark[0])
+    # Each seed's range is a step as wide as its place; a varying prediction's is a diagonal band.
+    edges = [(place + side, r) for place, r in marks for side in ((0,) if scatter else (-0.5, 0.5))]
+    lower = [(place, y.low if r.low is None else r.low) for place, r in edges]
+    upper = [(place, y.high if r.high is None else r.high) for place, r in edges]
+    canvas.path(lower + upper[::-1], "zone")
+    canvas.path([(at, r.predicted) for at, r in edges if r.predicted is not None], "predicted")
+    for place, r in marks:
+        if r.passed and r.observed is not None:
+            canvas.dot((place, r.observed), "idea", 3.2, words.number(r.observed, 6))
+        else:
+            point = place, y.high if r.observed is None else r.observed
+            canvas.text(point, "×", "glyph middle miss", dy=5)
+    return canvas.finish(description, "predicted" if scatter else "pair")
