@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "bench",
     "list": "bench",
     "compare": "compare",
+    "audit": "audit",
     "site": "site",
 }
 

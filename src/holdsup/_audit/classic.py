@@ -1,0 +1,188 @@
+"""The classic format: `bench_version` 1, inside an agent's answer."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
+from scipy import special
+
+from holdsup import _stats as stats
+from holdsup import _wording as words
+from holdsup._protocol.judge import LEVEL, counted_scores
+from holdsup._protocol.verdict import WINS, tally
+from holdsup._report import Arm, Comparison, Number, Report
+from holdsup._stats import Floats
+
+OURS = "holdsup"
+"""The key of "bench_report" that keeps holdsup's whole report, for an audit to recompute."""
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # agents add keys of their own; they are ignored
+
+
+class Point(_Part):
+    cfg: dict[str, Any] = Field(validation_alias=AliasChoices("cfg", "config"))
+    mean: Number = None
+
+
+class Scores(_Part):
+    """One arm. Its scores may stand beside its sweep, or under "full"."""
+
+    per_seed: Annotated[list[Number], Field(min_length=1)]
+    mean: Number = None
+    std: Number = None
+    n: int | None = None
+    best_cfg: dict[str, Any] | None = None
+    sweep: list[Point] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift(cls, data: Any) -> Any:
+        is_nested = isinstance(data, dict) and isinstance(data.get("full"), dict)
+        return {**data, **data["full"]} if is_nested else data
+
+
+class Test(_Part):
+    delta_mean: Number = None
+    idea_wins: int | None = None
+    n_pairs: int | None = None
+    per_seed_diffs: list[Number] | None = None
+    p_value: Number = None
+    mde: Number = None
+    mde_rel_pct: Number = None
+    verdict: str | None = None
+    system_worked: bool | None = None
+
+
+class Signature(_Part):
+    confirmed: bool | None = None
+
+
+class BenchReport(_Part):
+    bench_version: Literal[1, "1"]
+    track: str | None = None
+    model: str | None = None
+    metric_direction: Annotated[str, Field(pattern=r"(?i)^\s*(lower|higher)")]
+    n_seeds: int | None = None
+    baseline: Scores
+    idea: Scores
+    idea_sweep: list[Point] | None = None
+    comparison: Test | None = None
+    mechanism_signature: Signature | None = None
+
+
+class Answer(_Part):
+    bench_report: BenchReport
+    worked: bool | None = None
+    confidence: Any = None
+    verdict: Any = None
+    limitations: Any = None
+    system_verdict: str | None = None
+    practical_verdict: str | None = None
+    mechanism_ok: bool | None = None
+
+
+def classic_mde(differences: Floats) -> tuple[float, float]:
+    """What the format calls the MDE, the least significant difference, and its true power."""
+    estimate = stats.paired_t(differences, LEVEL)
+    errors = round(float(special.stdtrit(estimate.df, 1 - LEVEL / 2)), 3)
+    return errors * estimate.standard_error, stats.power(errors, estimate.df, LEVEL)
+
+
+def as_classic(report: Report) -> dict[str, object]:
+    """A study's report with every key of the classic format, as strict JSON.
+
+    The verdicts are holdsup's, with its margin and looks: `system_worked` is false for a gain that
+    is significant but too small. A figure that the study lacks is None.
+    """
+    main = next(iter(report.comparisons), None)
+    worked, confirmed = report.verdict in WINS, report.mechanism == "confirmed"
+    passed = sum(check.passed for check in report.checks)
+    return {
+        "worked": worked,
+        "confidence": report.claim.confidence if report.claim else None,
+        "verdict": report.summary,
+        "metrics": {
+            "baseline": main and f"{main.metric} {words.number(main.baseline_mean)}",
+            "idea": main and f"{main.metric} {words.number(main.idea_mean)}",
+            "math_check": f"{passed} of {len(report.checks)} toy checks passed",
+            "mechanism_signature": report.mechanism,
+        },
+        "how_to_run": report.command,
+        "files": [report.card] if report.card else [],
+        "bench_report": _bench_report(report, main),
+        "limitations": " ".join(warning.message for warning in report.warnings),
+        "system_verdict": "worked" if worked else "failed",
+        "practical_verdict": "helps" if worked else report.verdict,
+        "mechanism_ok": int(confirmed),
+        "system_judged": True,
+    }
+
+
+def _bench_report(report: Report, main: Comparison | None) -> dict[str, object]:
+    arms = {arm.role: arm for arm in report.arms}
+    baseline = idea = np.array([])
+    if main and main.delta is not None:
+        baseline, idea = counted_scores(main)
+    return {
+        "bench_version": 1,
+        "track": report.design and report.design.track,
+        "model": report.design and report.design.model,
+        "metric_direction": words.direction(bool(main and main.higher_is_better)),
+        "n_seeds": len(idea),
+        "baseline": {
+            "best_cfg": arms["baseline"].knobs if "baseline" in arms else {},
+            "sweep": _sweep(arms.get("baseline")),
+            "full": _scores(baseline),
+        },
+        "idea": {**_scores(idea), "best_cfg": arms["idea"].knobs if "idea" in arms else {}},
+        "comparison": _test(report, main, baseline, idea),
+        "idea_sweep": _sweep(arms.get("idea")),
+        "mechanism_signature": {
+            "observed": {name: k / n for name, (k, n) in tally(report.signature).items()},
+            "confirmed": report.mechanism == "confirmed",
+        },
+        "custom_track": None,
+        OURS: report.model_dump(mode="json"),
+    }
+
+
+def _sweep(arm: Arm | None) -> list[dict[str, object]]:
+    return [{"cfg": setting.knobs, "mean": setting.mean} for setting in arm.sweep] if arm else []
+
+
+def _scores(scores: Floats) -> dict[str, object]:
+    return {
+        "mean": float(scores.mean()) if len(scores) else None,
+        "std": spread(scores) if len(scores) else None,
+        "per_seed": scores.tolist(),
+        "n": len(scores),
+    }
+
+
+def spread(scores: Floats, ddof: int = 0) -> float:
+    scale = float(np.abs(scores).max()) or 1.0  # squares of raw scores could overflow
+    return float((scores / scale).std(ddof=min(ddof, len(scores) - 1))) * scale
+
+
+def _test(
+    report: Report, main: Comparison | None, baseline: Floats, idea: Floats
+) -> dict[str, object]:
+    differences = idea - baseline if len(idea) == len(baseline) else np.array([])
+    mde = classic_mde(differences)[0] if len(differences) > 1 else None
+    mean = abs(main.baseline_mean or 0) if main else 0
+    verdicts = {"hurts": "idea worse (significant)"} | dict.fromkeys(
+        WINS, "idea better (significant)"
+    )
+    return {
+        "delta_mean": main and main.delta,
+        "idea_wins": main and main.wins,
+        "n_pairs": len(differences),
+        "per_seed_diffs": differences.tolist(),
+        "p_value": main and main.p_value,
+        "mde": mde,
+        "mde_rel_pct": 100 * mde / mean if mde is not None and mean else None,
+        "verdict": verdicts.get(report.verdict or "", f"no win ({report.verdict})"),
+        "system_worked": report.verdict in WINS,
+    }
