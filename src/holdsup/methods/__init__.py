@@ -1,0 +1,34 @@
+"""Four training methods in plain PyTorch. Nothing here needs the bench."""
+
+from holdsup.methods._annealed_noise import AnnealedNoise
+from holdsup.methods._delayed_rnn import DelayedRNN
+from holdsup.methods._packet import PreparedPacket
+from holdsup.methods._rollout import (
+    linearised_gain,
+    rollout_distance,
+    rollout_gain,
+    rollout_penalty,
+)
+from holdsup.methods._systems import DiagonalSSM, ode_step
+from holdsup.methods._temperature import (
+    TemperatureController,
+    energy_response,
+    saturation_ratio,
+    temperature_score,
+)
+
+__all__ = [
+    "AnnealedNoise",
+    "DelayedRNN",
+    "DiagonalSSM",
+    "PreparedPacket",
+    "TemperatureController",
+    "energy_response",
+    "linearised_gain",
+    "ode_step",
+    "rollout_distance",
+    "rollout_gain",
+    "rollout_penalty",
+    "saturation_ratio",
+    "temperature_score",
+]
