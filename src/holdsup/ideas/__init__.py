@@ -1,0 +1,1 @@
+"""The bundled ideas, one a module. Each is written as a user's idea file would be."""
