@@ -54,7 +54,11 @@ def stages(report: Report) -> list[Stage]:
         rows.append(_mechanism(report))
     mains = [c for c in report.comparisons if c.role == "main"]
     if len(mains) == 1:
-        rows.append(_effect("Practical effect", mains[0]))
+        effect = _effect("Practical effect", mains[0])
+        if report.gate == "failed":  # stage 2 was forced
+            detail = f"{effect.detail} The gate failed."
+            effect = Stage(effect.label, "absent", "does not count", detail)
+        rows.append(effect)
         rows += [_effect("At equal cost", c) for c in report.comparisons if c.role == "equal_cost"]
     elif not mains and not brought:
         why = (
@@ -85,13 +89,13 @@ def _gate(report: Report) -> Stage:
 
 
 def _mechanism(report: Report) -> Stage:
-    label, counts = "Mechanism", tally(report.signature)
+    label, counts = "Mechanism on the benchmark", tally(report.signature)
     controls = [c for c in report.comparisons if c.role == "control"]
     beaten = sum(c.effect == "helps" for c in controls)
     against = f" The idea beats {beaten} of {plural(len(controls), 'control')}." * bool(controls)
     if not counts:
         word = "absent" if report.comparisons else "not measured"
-        return Stage(label, "absent", word, f"No signature was measured on the benchmark.{against}")
+        return Stage(label, "absent", word, f"No signature was measured.{against}")
     passed, measured = min(counts.values(), key=lambda count: count[0] / count[1])
     subject = "The signature" if len(counts) == 1 else f"The weakest of {len(counts)} checks"
     detail = f"{subject} passed on {passed} of {plural(measured, 'seed')}"

@@ -59,6 +59,13 @@ def categories(labels: Sequence[str]) -> Axis:
     return Axis(-0.6, len(labels) - 0.4, _thinned(list(enumerate(labels))))
 
 
+def seeds(names: Sequence[int | str | None]) -> tuple[Axis, str]:
+    """A place for each seed, and the axis' title. Names too long to fit give way to a count."""
+    if all(name is not None and len(str(name)) <= 4 for name in names):
+        return categories([str(name) for name in names]), "seed"
+    return categories([str(place + 1) for place in range(len(names))]), "pair"
+
+
 def _extent(values: Iterable[float]) -> tuple[float, float]:
     bounded = [max(-_HUGE, min(_HUGE, value)) for value in values] or [0.0]
     return min(bounded), max(bounded)

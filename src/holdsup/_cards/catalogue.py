@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from holdsup._cards.answer import span
 from holdsup._cards.discovery import RATE, Survival, survival
 from holdsup._cards.markup import clip, spaced
 from holdsup._cards.page import render
@@ -41,11 +40,6 @@ class Entry:
         return "classic" if self.study.classic else self.study.outcome
 
     @property
-    def interval(self) -> str:
-        c = self.study.main
-        return f"{clip(c.metric, 24)} {span(c.interval, c)}" if c and c.interval else ""
-
-    @property
     def other_attempts(self) -> str:
         """As "2 no gain, 1 helps (classic)"."""
         outcomes = Counter(
@@ -67,7 +61,7 @@ def catalogue(studies: Sequence[Study]) -> str:
     groups = Counter(entry.group for entry in entries)
     return render(
         "catalogue.html",
-        script="catalogue.js",
+        "catalogue.js",
         entries=entries,
         studies=len(studies),
         ideas=len(tries),

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from holdsup import _wording as words
 from holdsup._cards import axes
+from holdsup._cards.answer import amount
 from holdsup._cards.markup import clip, spaced
 from holdsup._cards.svg import Canvas, Figure, Panel, spaced_ranks
 from holdsup._report import Comparison
@@ -15,7 +16,7 @@ MOST_INTERVALS = 40
 MOST_SCORE_PANELS = 6
 MOST_RUNS = 64
 
-_ROW = 58  # pixels for an interval and its two lines of text
+_ROW, _ROOMY_ROW = 56, 90  # pixels for an interval and its label, among many and among few
 
 
 def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
@@ -52,7 +53,8 @@ def _forest(group: Sequence[Comparison], several: bool) -> Markup:
         for value in (c.delta or 0, c.margin, -c.margin, *_ends(c))
     ]
     x = axes.linear(reach, "%" if relative else "", across=True)
-    canvas = Canvas(x, axes.Axis(0, len(group)), height=_ROW * len(group) + 8)
+    height = max(_ROW * len(group), _ROOMY_ROW * min(2, len(group)))
+    canvas = Canvas(x, axes.Axis(0, len(group)), height)
     for index, (c, unit) in enumerate(zip(group, units, strict=True)):
         _interval_row(canvas, c, unit, len(group) - index, _row_label(c, several))
     ends = ("worse", "better") if group[0].higher_is_better else ("better", "worse")
@@ -76,19 +78,19 @@ def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: s
         if span:
             canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
     canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
-    canvas.text((canvas.x.low, top - 0.28), label, "name")
-    canvas.text((canvas.x.high, top - 0.28), spaced(c.effect), f"outcome end {c.effect}")
+    canvas.text((canvas.x.low, upper), label, "name", dy=-7)
+    outcome = f"{amount(c.delta, c)} · {spaced(c.effect)}"
+    canvas.text((canvas.x.high, upper), outcome, f"outcome end {c.effect}", dy=-7)
 
 
 def _row_label(c: Comparison, several: bool) -> str:
     if c.role == "main" and several:
         return _subject(c)
-    role = "control: " if c.role == "control" else ""
-    return clip(f"against {role}{c.baseline}", 38)
+    return clip(f"{'control:' if c.role == 'control' else 'against'} {c.baseline}", 34)
 
 
 def _subject(c: Comparison) -> str:
-    return f"{clip(c.idea, 18)} on {clip(c.task, 18)}" if c.task else clip(c.idea, 38)
+    return f"{clip(c.idea, 15)} on {clip(c.task, 15)}" if c.task else clip(c.idea, 34)
 
 
 def scores(comparisons: Sequence[Comparison]) -> Figure | None:
@@ -129,11 +131,9 @@ def _pairs(c: Comparison) -> Markup:
     order = (idea - baseline).argsort() if len(idea) > MOST_RUNS else range(len(idea))
     drawn = [order[rank] for rank in spaced_ranks(len(order), MOST_RUNS)]
     seeds = [str(c.seeds[i]) if c.seeds else str(i + 1) for i in drawn]
-    x, x_title = axes.categories(seeds), "seed"
+    x, x_title = axes.seeds(seeds if c.seeds else [None] * len(drawn))
     if len(idea) > MOST_RUNS:
         x, x_title = axes.Axis(x.low, x.high), "pairs, in order of their difference"
-    elif not c.seeds or max(map(len, seeds)) > 4:
-        x, x_title = axes.categories([str(i + 1) for i in drawn]), "pair"
     canvas = Canvas(x, axes.fitting([*baseline[drawn].tolist(), *idea[drawn].tolist()], 30))
     radius = 4 if len(drawn) <= 16 else 3 if len(drawn) <= 32 else 2.2
     for place, (i, seed) in enumerate(zip(drawn, seeds, strict=True)):

@@ -16,7 +16,7 @@ from holdsup._cards import markup
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def render(template: str, *, script: str | None = None, **context: object) -> str:
+def render(template: str, script: str | None = None, /, **context: object) -> str:
     """A whole page. Its policy allows its own style and script, by their hashes, and no more."""
     style, style_hash = _inline("style.css")
     code, code_hash = _inline(script) if script else (None, "'none'")

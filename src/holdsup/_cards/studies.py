@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from holdsup import _wording as words
+from holdsup._cards.answer import amount
 from holdsup._report import Comparison, Report
 from holdsup._store import identity
 
@@ -53,15 +53,14 @@ class Study:
         return (c.delta if c.higher_is_better else -c.delta) / abs(c.baseline_mean)
 
     @property
-    def effect(self) -> str:
-        """As "5.2% better"."""
+    def gain_in_words(self) -> tuple[str, str]:
+        """The gain and its interval, as "+5.2%" and "+3.1% to +7.4%"."""
         c = self.main
         if c is None or c.delta is None:
-            return "not measured"
-        if not c.delta:
-            return "no change"
-        size = words.percent(abs(c.delta), c, signed=False) or words.number(abs(c.delta))
-        return f"{size} {'better' if (c.delta > 0) == c.higher_is_better else 'worse'}"
+            return "not measured", ""
+        sign = 1 if c.higher_is_better else -1
+        ends = sorted(sign * end for end in c.interval or ())
+        return amount(sign * c.delta, c), " to ".join(amount(end, c) for end in ends)
 
 
 @dataclass(frozen=True)

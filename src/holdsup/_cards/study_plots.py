@@ -52,10 +52,8 @@ def tuning(report: Report) -> Figure | None:
     higher = _tuning_is_upward(report)
     y = _tuning_axis(tried, higher)
     title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
-    panels = [
-        Panel(title + words.direction(higher), _knob(name, tried, y, higher))
-        for name in varied[:MOST_PANELS]
-    ]
+    title += words.direction(higher) + ", log scale" * y.log
+    panels = [Panel(title, _knob(name, tried, y, higher)) for name in varied[:MOST_PANELS]]
     legend = [*((f"{arm.role} curve", arm.name) for arm in arms), ("chosen", "chosen setting")]
     if any(setting.score is None for setting in tried):
         legend.append(("diverged", "diverged"))
@@ -195,9 +193,9 @@ def _observations(results: Sequence[CheckResult], description: str) -> Markup:
     predicted = [r.predicted for r in results if r.predicted is not None]
     scatter = len(predicted) == len(results) and len(set(predicted)) > 1
     if scatter:
-        x, places = axes.linear(predicted, across=True), predicted
+        x, x_title, places = axes.linear(predicted, across=True), "predicted", predicted
     else:
-        x = axes.categories([str(place + 1) for place in range(len(results))])
+        x, x_title = axes.seeds([r.seed for r in results])
         places = [float(place) for place in range(len(results))]
     canvas = Canvas(x, y, height=160)
     marks = sorted(zip(places, results, strict=True), key=lambda mark: mark[0])
@@ -213,4 +211,4 @@ def _observations(results: Sequence[CheckResult], description: str) -> Markup:
         else:
             point = place, y.high if r.observed is None else r.observed
             canvas.text(point, "×", "glyph middle miss", dy=5)
-    return canvas.finish(description, "predicted" if scatter else "pair")
+    return canvas.finish(description, x_title)

@@ -70,7 +70,7 @@ def evidence(c: Comparison) -> Facts:
     if c.p_permutation is not None:
         yield "p, by permutation", words.number(c.p_permutation, 3)
     if c.mde is not None:
-        yield "Smallest detectable effect", f"{_both(c.mde, c)}, at 80% power"
+        yield "Smallest detectable effect, at 80% power", _both(c.mde, c)
     if c.seeds_needed:
         yield "Seeds needed to decide", f"about {c.seeds_needed:,}"
 

@@ -1,0 +1,106 @@
+"""What cards and the catalogue cost: python benchmarks/cards.py REPORT.json [--ideas 1000]
+
+REPORT.json is a study's report, as `holdsup run IDEA --json` prints it. The catalogue is filled
+with renamed copies of it. Opening the catalogue is timed if Chromium is on PATH.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from holdsup import Report, site
+from holdsup._store import Store
+
+REPEATS = 5
+# As at the end of a study: the statistics are loaded, and nothing of the cards is.
+FIRST_CARD = """
+import sys, time
+import holdsup._protocol.judge
+from holdsup._store import Report, Store
+report, store = Report.model_validate_json(sys.stdin.read()), Store(sys.argv[1])
+report.model_dump_json()
+wall, cpu = time.perf_counter(), time.process_time()
+from holdsup._cards import write_card
+size = write_card(report, store).stat().st_size
+print(time.perf_counter() - wall, time.process_time() - cpu, size)
+"""
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+
+Rows = Iterator[tuple[str, str]]
+
+
+def first_card(report: Report, folder: Path) -> Rows:
+    command, text = [sys.executable, "-c", FIRST_CARD, str(folder)], report.model_dump_json()
+    runs = [subprocess.check_output(command, input=text, text=True) for _ in range(REPEATS)]
+    wall, cpu, size = map(median, zip(*(map(float, run.split()) for run in runs), strict=True))
+    yield "Import, draw and write one card", f"{wall:.2f} s ({cpu:.2f} s of CPU)"
+    yield "Size of the card", f"{size / 1000:.0f} KB"
+
+
+def catalogue(report: Report, ideas: int, folder: Path) -> Rows:
+    def keep(number: int) -> None:
+        idea = report.idea.model_copy(update={"name": f"idea-{number}"})
+        store.keep_report(report.model_copy(update={"idea": idea, "title": f"Idea {number}"}))
+
+    def build() -> str:
+        wall, cpu = time.perf_counter(), time.process_time()
+        site(folder / "site", store=store.folder)
+        return f"{time.perf_counter() - wall:.1f} s ({time.process_time() - cpu:.1f} s of CPU)"
+
+    with Store(folder / "store") as store:
+        for number in range(ideas - 1):
+            keep(number)
+        yield f"Build a site of {ideas:,} ideas", build()
+        keep(ideas)
+        yield "Rebuild it after one more study", build()
+    yield "Size of its front page", f"{(folder / 'site/index.html').stat().st_size / 1000:.0f} KB"
+
+
+def browsing(index: Path) -> Rows:
+    if not (chromium := shutil.which("chromium")):
+        return
+    from playwright.sync_api import sync_playwright
+
+    def until_painted(action: Callable[[int], object]) -> str:
+        seconds = []
+        for repeat in range(REPEATS):
+            start = time.perf_counter()
+            action(repeat % 2)
+            page.evaluate(PAINTED)
+            seconds.append(time.perf_counter() - start)
+        return f"{median(seconds):.2f} s"
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        yield "Open it in Chromium", until_painted(lambda _: page.goto(index.as_uri()))
+        yield "Sort it", until_painted(lambda k: page.select_option("[name=sort]", index=1 - k))
+        yield "Search it", until_painted(lambda k: page.fill("[name=search]", ("777", "idea")[k]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path)
+    parser.add_argument("--ideas", type=int, default=1000)
+    arguments = parser.parse_args()
+    report = Report.model_validate_json(arguments.report.read_bytes())
+    print("| Task | Cost |\n|---|---|")
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        for rows in (
+            first_card(report, folder / "one"),
+            catalogue(report, arguments.ideas, folder),
+            browsing(folder / "site" / "index.html"),
+        ):
+            for task, cost in rows:
+                print(f"| {task} | {cost} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
