@@ -99,6 +99,10 @@ def test_a_sound_report_has_neither(answer):
     assert codes(answer) == {"mechanism_unconfirmed", "tied_seeds"}
 
 
+def test_numbers_as_text(answer):
+    assert codes(json.loads(json.dumps(answer), parse_float=str, parse_int=str)) == FLAWS
+
+
 def test_rounding_is_no_mismatch(answer):
     rounded = json.loads(json.dumps(answer), parse_float=lambda text: round(float(text), 4))
     assert codes(rounded) == FLAWS

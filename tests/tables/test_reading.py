@@ -45,6 +45,7 @@ SPELLINGS = {
     "a comment": "# runs of 1 March\n" + CLEAN,
     "Excel's hint": "sep=;\n" + GERMAN,
     "capitals": "ARM , Seed , Loss \n" + BODY.replace(",", " , "),
+    "colour codes": CLEAN.replace("a,0", "\x1b[1;32ma\x1b[0m,0"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "empty rows": CLEAN.replace("\n", "\n  \n\n"),
@@ -101,9 +102,11 @@ def test_workbook(tmp_path):
     for row in (["Results"], [], NAMES, *ROWS):
         book.active.append([None, *row])
     book.create_sheet("empty")
+    book.create_sheet("Read me", 0).append(["Runs of", 2026])
     book.save(tmp_path / "t.xlsx")
     assert_is_clean(read_table(tmp_path / "t.xlsx"))
     book["empty"].append([1])
+    book["empty"].append([2])
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(HoldsupError, match=r"several sheets \(Sheet, empty\)"):
         read_table(tmp_path / "t.xlsx")
@@ -143,6 +146,7 @@ def test_floats_survive_exactly(values):
         (CLEAN + "\nb,2,oops\n", "row 7: 'oops' in column 'loss' is not a number"),
         ("arm;loss\na;1,234\nb;5,678\n", "row 2: '1,234' in column 'loss' is ambiguous"),
         ("arm;loss\na;0,5\nb;0.25\n", "row 3: '0.25' .* another decimal mark"),
+        ("lr;loss\n0,5;999\n0,25;1.234\n", "row 3: '1.234' in column 'loss' is ambiguous"),
         ("arm;loss\na;91%\nb;0.9\n", "row 3: '0.9' .* mixes percentages"),
         (CLEAN + "b,2,0,5\n", "row 6: there are 4 cells, but the header names 3"),
         (CLEAN.replace("a,1", '"a,1'), "stray quotation mark"),

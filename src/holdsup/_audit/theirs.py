@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -212,7 +213,15 @@ def _tuning(bench: BenchReport, higher: bool, rounding: float, ledger: Ledger) -
 
 
 def _knobs(cfg: dict[str, Any]) -> dict[str, Value]:
-    return {name: value if isinstance(value, Value) else str(value) for name, value in cfg.items()}
+    return {name: _value(value) for name, value in cfg.items()}
+
+
+def _value(value: Any) -> Value:
+    if isinstance(value, bool | int | float):
+        return value
+    with suppress(ValueError):  # YAML hands over 1e-3 as text
+        return float(str(value))
+    return str(value)
 
 
 def _shared_seeds(arm: str, best: Setting, scores: Scores, rounding: float, ledger: Ledger) -> None:

@@ -89,19 +89,22 @@ def _arm_column(
             return len(labels) < 1_000 and bool(names.likely_baselines(labels))
         return names.key(request.baseline) in map(names.key, labels)
 
-    groups: dict[str, list[str]] = {}
-    for name in free:
-        kind = names.kind(name)
-        if (
-            name == source.origin
-            or kind in names.ARMS
-            or not (name in numeric or kind in _NEVER_ARMS)
-        ):
-            labels = [label for label in table.labels(name)[0] if label]
-            repeats = len(labels) < len(table) - table.blank(name).sum()
-            if len(labels) > 1 and (repeats or kind in names.ARMS or name == source.origin):
-                groups[name] = labels
-    sure = [name for name in groups if names.kind(name) in names.SURE_ARMS]
+    groups = _groupings(source, [name for name in free if names.kind(name) in names.SURE_ARMS])
+    sure = list(groups)
+    if (
+        len(sure) == 1
+        and not source.origin
+        and (not request.baseline or has_baseline(groups[sure[0]]))
+    ):
+        return sure[0]
+    others = [
+        name
+        for name in free
+        if name == source.origin
+        or names.kind(name) in names.ARMS
+        or not (name in numeric or names.kind(name) in _NEVER_ARMS)
+    ]
+    groups = _groupings(source, others)
     with_baseline = [name for name in groups if has_baseline(groups[name])]
     if not (sure or with_baseline) and len(scores) > 1 and has_baseline(scores):
         return None
@@ -113,6 +116,19 @@ def _arm_column(
     if len(found) > 1 and not _same_groups(table, found):
         raise _which("names the arms", "--arm-column", found)
     return found[0] if found else None
+
+
+def _groupings(source: Source, columns: Sequence[str]) -> dict[str, list[str]]:
+    """Those of the columns that split the rows into groups, with the groups' names."""
+    found = {}
+    for name in columns:
+        labels, codes = source.table.labels(name)
+        sizes = dict(zip(labels, np.bincount(codes).tolist(), strict=True))
+        sizes.pop("", None)
+        expected = name == source.origin or names.kind(name) in names.ARMS
+        if len(sizes) > 1 and (expected or max(sizes.values()) > 1):
+            found[name] = list(sizes)
+    return found
 
 
 def _same_groups(table: Table, columns: Sequence[str]) -> bool:

@@ -29,7 +29,7 @@ BOOKKEEPING = _set(
 )
 TRACKER_TIMES = _set("runtime duration")
 
-# Cell values, as `key` spells them.
+# Cell values.
 UNFINISHED = _set("crashed failed killed running scheduled pending preempted preempting")
 SUMMARIES = _set("total totals mean average avg median std stdev sd") | {"grand total"}
 _BASELINES = _set("baseline base control reference vanilla default original")

@@ -98,14 +98,15 @@ def _summary_rows(table: Table, layout: Layout, warnings: list[Caution]) -> Mask
     """Rows such as "Mean" or "Total", which would otherwise count as one more run."""
     found = np.zeros(len(table), dtype=bool)
     certain = {layout.seed, layout.task, *named(table, names.IDS)} - {layout.arm}
-    for name in ({*certain, layout.arm, table.names[0]} - {*layout.scores}) & {*table.names}:
-        assert name is not None
-        labels, codes = table.labels(name)
-        for code, label in enumerate(labels):
-            if label[:1].isalpha() and names.key(label).rstrip(":") in names.SUMMARIES:
-                rows = codes == code
-                if name in certain or rows.sum() == 1:  # mean pooling can be an arm
-                    found |= rows
+    for name in table.names:
+        if name in {*certain, layout.arm, table.names[0]} - {*layout.scores}:
+            rows = table.among(name, names.SUMMARIES)
+            if (
+                name not in certain and rows.any()
+            ):  # "mean" on several rows is an arm, as in pooling
+                codes = table.labels(name)[1]
+                rows &= np.bincount(codes)[codes] == 1
+            found |= rows
     if found.any():
         where = table.where(int(found.argmax()))
         message = f"Left out {_count(int(found.sum()), 'row')} of totals or means ({where})."
@@ -165,8 +166,7 @@ def _seed(label: str) -> int | str:
 def _unfinished(table: Table) -> Mask:
     found = np.zeros(len(table), dtype=bool)
     for name in named(table, names.STATES):
-        labels, codes = table.labels(name)
-        found |= np.array([names.key(label) in names.UNFINISHED for label in labels])[codes]
+        found |= table.among(name, names.UNFINISHED)
     return found
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from holdsup._errors import HoldsupError, import_extra
 from holdsup._tables.grid import HEAD, from_grid
 from holdsup._tables.memory import from_records, table_of
-from holdsup._tables.numbers import TEXT, Cells
+from holdsup._tables.numbers import TEXT, Cells, is_number
 from holdsup._tables.table import Table, refuse_if_large
 
 MOST_BYTES = 250_000_000
@@ -138,6 +138,8 @@ def _workbook(path: Path) -> Table:
             sheets = [s for s in map(book.get_sheet_by_name, book.sheet_names) if s.height]
     except (BadZipFile, calamine.CalamineError) as error:
         raise HoldsupError(f"Cannot read {path} as a workbook: {error}.") from error
+    if len(sheets) > 1:  # a sheet of notes beside the data is no rival to it
+        sheets = [sheet for sheet in sheets if _has_numbers(sheet)] or sheets
     if len(sheets) > 1:
         raise HoldsupError(
             f"{path} has data on several sheets ({', '.join(sheet.name for sheet in sheets)}). "
@@ -148,6 +150,11 @@ def _workbook(path: Path) -> Table:
         [str(c).removesuffix(".0") if isinstance(c, float) else str(c) for c in r] for r in rows
     )
     return from_grid(str(path), grid, len(rows))
+
+
+def _has_numbers(sheet: Any) -> bool:
+    rows = sheet.to_python(nrows=HEAD)
+    return sum(any(is_number(str(cell)) for cell in row) for row in rows) > 1
 
 
 _READERS = {

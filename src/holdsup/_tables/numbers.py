@@ -1,6 +1,7 @@
 """Numbers as people, spreadsheets and experiment trackers write them."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -43,11 +44,32 @@ def is_blank(cells: Cells) -> NDArray[np.bool_]:
     return blank
 
 
-def looks_numeric(cells: Cells) -> bool:
+def _sample(cells: Cells) -> list[str]:
     filled = np.flatnonzero(cells != "")
     sample = cells[filled[:: len(filled) // _SAMPLE + 1]]
-    written = sample[~is_blank(sample)].tolist()
-    return 2 * sum(map(is_number, written)) > len(written)
+    return list(sample[~is_blank(sample)])
+
+
+def looks_numeric(cells: Cells) -> bool:
+    sample = _sample(cells)
+    return 2 * sum(map(is_number, sample)) > len(sample)
+
+
+def refuse_dotted_thousands(cells: Cells, columns: Iterable[Cells]) -> None:
+    """Beside a column with decimal commas, 1.234 may well be a thousand and more."""
+
+    def fits(column: Cells, *styles: re.Pattern[str]) -> bool:
+        return all(style.fullmatch(cell) for cell in _sample(column) for style in styles)
+
+    if not fits(cells, _POINT, _COMMA):
+        return
+    dotted = np.flatnonzero(np.strings.find(cells, ".") >= 0)
+    if len(dotted) and any(fits(other, _COMMA) and not fits(other, _POINT) for other in columns):
+        raise BadNumberError(
+            int(dotted[0]),
+            "is ambiguous, as other columns have decimal commas. "
+            "Save the numbers with a decimal point and no thousands separator.",
+        )
 
 
 def parse(cells: Cells) -> NDArray[np.float64] | None:

@@ -1,17 +1,28 @@
 """A table as its author wrote it. Cells stay text until someone asks for a column's meaning."""
 
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holdsup._errors import HoldsupError, unknown
-from holdsup._tables.numbers import TEXT, BadNumberError, Cells, is_blank, looks_numeric, parse
+from holdsup._tables.numbers import (
+    TEXT,
+    BadNumberError,
+    Cells,
+    is_blank,
+    looks_numeric,
+    parse,
+    refuse_dotted_thousands,
+)
 
 MOST_ROWS = 2_000_000
 MOST_CELLS = 20_000_000
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # left behind when a name was cut from a terminal's log
 
 
 def refuse_if_large(source: str, rows: int, columns: int) -> None:
@@ -24,7 +35,9 @@ def refuse_if_large(source: str, rows: int, columns: int) -> None:
 
 def tidy(text: str) -> str:
     """One spelling for texts that look the same."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\0 \t\r\n")
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("\xa0", " ").strip("\0")
+    return text.strip()
 
 
 class Table:
@@ -110,6 +123,7 @@ class Table:
     def numbers(self, name: str) -> NDArray[np.float64] | None:
         """A column's numbers, with NaN for a blank cell. None for a column of text."""
         try:
+            refuse_dotted_thousands(self._cells[name], self._cells.values())
             return parse(self._cells[name])
         except BadNumberError as error:
             cell = self._cells[name][error.index]
@@ -128,8 +142,11 @@ class Table:
 
     def labels(self, name: str) -> tuple[list[str], NDArray[np.intp]]:
         """A column's distinct texts in order of appearance, and each row's index into them."""
-        written: dict[str, int] = {}
-        codes = [written.setdefault(cell, len(written)) for cell in self._cells[name].tolist()]
-        tidied: dict[str, int] = {}
-        merged = [tidied.setdefault(tidy(cell), len(tidied)) for cell in written]
-        return list(tidied), np.array(merged, dtype=np.intp)[codes]
+        cells = self._cells[name].tolist()
+        labels: dict[str, int] = {}
+        code = {cell: labels.setdefault(tidy(cell), len(labels)) for cell in dict.fromkeys(cells)}
+        return list(labels), np.fromiter(map(code.get, cells), dtype=np.intp, count=len(cells))
+
+    def among(self, name: str, words: Set[str]) -> NDArray[np.bool_]:
+        """Which cells are one of these lower-case words, in any letter case."""
+        return np.array([cell.lower().rstrip(":.") in words for cell in self._cells[name].tolist()])

@@ -1,0 +1,75 @@
+"""Time and memory of `holdsup compare`, as a whole command, on small and large tables.
+
+python benchmarks/compare_speed.py
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+REPEATS = 3
+MILLION = 1_000_000
+
+LONG = "'arm' || i % 2 AS arm, i // 2 AS seed, random() AS loss"
+TRACKER = f"""'run-' || i AS Name, 'finished' AS State, '-' AS Notes, 'user' AS User, '' AS Tags,
+    '2026-03-01T10:00:00.000Z' AS Created, i % 600 AS Runtime, '' AS Sweep, {LONG}"""
+UNPAIRED = "'arm' || i % 2 AS arm, random() AS loss"
+
+# What it is, its file, its rows, its columns, further options.
+CASES = [
+    ("16 rows", "small.csv", 16, LONG, []),
+    (
+        "57 tasks, 4 arms, 10 seeds",
+        "tasks.csv",
+        57 * 40,
+        "i // 40 AS task, 'arm' || i % 4 AS arm, i // 4 % 10 AS seed, random() AS loss",
+        ["--by", "task"],
+    ),
+    ("2,000 rows, unpaired", "some.csv", 2_000, UNPAIRED, []),
+    ("1M rows, CSV", "long.csv", MILLION, LONG, []),
+    ("1M rows, CSV, unpaired", "unpaired.csv", MILLION, UNPAIRED, []),
+    ("1M rows, CSV with a tracker's 11 columns", "tracker.csv", MILLION, TRACKER, []),
+    ("1M rows, Parquet", "long.parquet", MILLION, LONG, []),
+    ("1M rows, JSON Lines", "long.jsonl", MILLION, LONG, []),
+    ("3M rows, CSV: refused", "huge.csv", 3 * MILLION, LONG, []),
+]
+
+
+def write(path: Path, rows: int, columns: str) -> None:
+    # In a process of its own: a child's peak memory starts from its parent's.
+    query = f"COPY (SELECT {columns} FROM range({rows}) t(i)) TO '{path}'"
+    code = "import duckdb, sys; duckdb.sql(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, query], check=True)
+
+
+def measure(path: Path, options: list[str], expected: int) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak megabytes."""
+    command = [sys.executable, "-m", "holdsup", "compare", path, "--baseline", "arm0", *options]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != expected:
+        raise SystemExit(f"{path.name}: exit {process.returncode}, not {expected}")
+    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak
+
+
+def main() -> None:
+    print("| Table | Wall, s | CPU, s | Peak memory, MB |\n|---|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for label, name, rows, columns, options in CASES:
+            path = Path(folder, name)
+            write(path, rows, columns)
+            runs = [measure(path, options, 2 * ("refused" in label)) for _ in range(REPEATS)]
+            wall, cpu, peak = map(median, zip(*runs, strict=True))
+            print(f"| {label} | {wall:.1f} | {cpu:.1f} | {peak:.0f} |", flush=True)
+            path.unlink()
+
+
+if __name__ == "__main__":
+    main()
