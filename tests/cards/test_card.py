@@ -119,8 +119,11 @@ def test_a_claim_stands_beside_the_verdict(study, verdict, agrees):
 def test_an_audit_leads_with_its_findings_not_with_a_win(comparison):
     report = comparison(([10] * 6, [9, 8, 7, 6, 5, 4]))
     report.kind, report.warnings = "audit", [Caution(code="edge", message="The best rate is last.")]
+    report.claim, report.mechanism = Claim(worked=True, agrees=True), "not_confirmed"
     top = text(card(report), "header")
     assert top.startswith("results.csv 1 finding")
+    assert "holdsup agrees" not in top
+    assert "Mechanism on the benchmark not confirmed" in top
     assert "The best rate is last." in top
 
 

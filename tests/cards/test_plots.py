@@ -65,6 +65,14 @@ def test_every_pair_is_drawn_at_its_scores(study):
         assert [read(dot, "cy") for dot in marks(svg, arm)] == pytest.approx(scores, rel=1e-3)
 
 
+def test_differences_are_drawn_where_the_seeds_spread_would_hide_them(comparison):
+    figure = effect_plots.scores(comparison(([100, 200, 300], [99, 202, 297])).comparisons)
+    svg = first_panel(figure)
+    read = reader(svg, across=False)
+    assert figure.panels[0].title.endswith("less the seed's baseline")
+    assert [read(dot, "cy") for dot in marks(svg, "idea")] == pytest.approx([-1, 2, -3], abs=0.01)
+
+
 @pytest.mark.parametrize("paired", [True, False])
 def test_a_diverged_run_is_a_cross_at_the_worst_score(comparison, paired):
     report = comparison(([1, 2, 5, 4], [1, math.nan, 2, 3]), paired=paired)

@@ -93,6 +93,8 @@ def _mechanism(report: Report) -> Stage:
     controls = [c for c in report.comparisons if c.role == "control"]
     beaten = sum(c.effect == "helps" for c in controls)
     against = f" The idea beats {beaten} of {plural(len(controls), 'control')}." * bool(controls)
+    if not counts and report.mechanism == "not_confirmed":
+        return Stage(label, "not_confirmed", "not confirmed", "By the report's own account.")
     if not counts:
         word = "absent" if report.comparisons else "not measured"
         return Stage(label, "absent", word, f"No signature was measured.{against}")

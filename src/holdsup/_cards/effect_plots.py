@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
@@ -9,13 +11,18 @@ from holdsup import _wording as words
 from holdsup._cards import axes
 from holdsup._cards.answer import amount
 from holdsup._cards.markup import clip, spaced
-from holdsup._cards.svg import Canvas, Figure, Panel, spaced_ranks
+from holdsup._cards.svg import Canvas, Figure, Panel, Point, spaced_ranks
 from holdsup._report import Comparison
+
+if TYPE_CHECKING:
+    from holdsup._stats import Floats
 
 MOST_INTERVALS = 40
 MOST_SCORE_PANELS = 6
 MOST_RUNS = 64
 
+# Where seeds differ far more than arms, a pair's two dots would cover each other.
+_VISIBLE_GAP = 0.04  # of the axis
 _ROW, _ROOMY_ROW = 56, 90  # pixels for an interval and its label, among many and among few
 
 
@@ -27,7 +34,7 @@ def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
     several = sum(c.role == "main" for c in comparisons) > 1
     groups: dict[str, list[Comparison]] = defaultdict(list)
     for c in shown:
-        groups[f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}"].append(c)
+        groups[_metric(c)].append(c)
     levels = {words.confidence(c) for c in shown}
     legend = [("interval", f"mean, {levels.pop() + ' ' if len(levels) == 1 else ''}interval")]
     caption = "A gain counts only if its whole interval lies beyond zero."
@@ -38,6 +45,8 @@ def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
         legend.append(("rows", "interval over test rows"))
     if any(c.role == "control" for c in shown):
         caption += " A control keeps the idea's side effects and drops its mechanism."
+    if several:
+        caption += " Outcomes allow for the number of comparisons; the intervals do not."
     if len(known) > len(shown):
         caption += f" These are the first {len(shown)} of {len(known):,} comparisons."
     panels = [Panel(title, _forest(group, several)) for title, group in groups.items()]
@@ -89,6 +98,10 @@ def _row_label(c: Comparison, several: bool) -> str:
     return clip(f"{'control:' if c.role == 'control' else 'against'} {c.baseline}", 34)
 
 
+def _metric(c: Comparison) -> str:
+    return f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}"
+
+
 def _subject(c: Comparison) -> str:
     return f"{clip(c.idea, 15)} on {clip(c.task, 15)}" if c.task else clip(c.idea, 34)
 
@@ -112,66 +125,68 @@ def scores(comparisons: Sequence[Comparison]) -> Figure | None:
         legend.append(("diverged", "diverged, counted as the worst score"))
     if len(mains) > len(shown):
         sentences.append(f"These are the first {len(shown)} of {len(mains):,} comparisons.")
-    panels = [
-        Panel(
-            (f"{_subject(c)}: " if len(mains) > 1 else "")
-            + f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}",
-            _pairs(c) if c.paired else _strips(c),
-        )
-        for c in shown
-    ]
+    panels = []
+    for c in shown:
+        y = _score_axis([o for o in shown if (o.task, o.metric) == (c.task, c.metric)])
+        title = f"{_subject(c)}: " * (len(mains) > 1) + _metric(c)
+        panels.append(_pairs(c, y, title) if c.paired else _strips(c, y, title))
     title = "Each seed's pair" if paired else "Each run"
     return Figure("scores", title, " ".join(sentences), panels, legend)
 
 
-def _pairs(c: Comparison) -> Markup:
+def _counted(c: Comparison) -> "tuple[Floats, Floats]":
     from holdsup._protocol.judge import counted_scores  # brings NumPy and SciPy
 
-    baseline, idea = counted_scores(c)
-    order = (idea - baseline).argsort() if len(idea) > MOST_RUNS else range(len(idea))
+    return counted_scores(c)
+
+
+def _score_axis(comparisons: Sequence[Comparison]) -> axes.Axis:
+    arms = [arm for c in comparisons for arm in _counted(c)]
+    return axes.fitting((float(end) for arm in arms for end in (arm.min(), arm.max())), 100)
+
+
+def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
+    baseline, idea = _counted(c)
+    differences = idea - baseline
+    order = differences.argsort() if len(idea) > MOST_RUNS else range(len(idea))
     drawn = [order[rank] for rank in spaced_ranks(len(order), MOST_RUNS)]
-    seeds = [str(c.seeds[i]) if c.seeds else str(i + 1) for i in drawn]
-    x, x_title = axes.seeds(seeds if c.seeds else [None] * len(drawn))
+    gaps = [abs(y.share(float(idea[i])) - y.share(float(baseline[i]))) for i in drawn]
+    if any(gaps) and median(gaps) < _VISIBLE_GAP:
+        baseline, idea, y = (
+            0 * baseline,
+            differences,
+            axes.linear([0, *differences[drawn].tolist()]),
+        )
+        title += ", less the seed's baseline"
+    x, x_title = axes.seeds([c.seeds[i] if c.seeds else None for i in drawn])
     if len(idea) > MOST_RUNS:
         x, x_title = axes.Axis(x.low, x.high), "pairs, in order of their difference"
-    canvas = Canvas(x, axes.fitting([*baseline[drawn].tolist(), *idea[drawn].tolist()], 30))
-    radius = 4 if len(drawn) <= 16 else 3 if len(drawn) <= 32 else 2.2
-    for place, (i, seed) in enumerate(zip(drawn, seeds, strict=True)):
+    canvas = Canvas(x, y)
+    radius = 4 if len(drawn) <= 16 else 3 if len(drawn) <= 32 else 2
+    for place, i in enumerate(drawn):
         old, new = float(baseline[i]), float(idea[i])
         won = new > old if c.higher_is_better else new < old
         canvas.line((place, old), (place, new), "won" if won else "lost")
-        tip = f"seed {clip(seed, 20)}"
-        _run(canvas, (place, old), c.baseline_scores[i], "baseline", radius + 0.6, tip)
-        _run(canvas, (place, new), c.idea_scores[i], "idea", radius - 0.4, tip)
-    return canvas.finish(f"The idea won {c.wins} of {words.runs(c)}", x_title)
+        _run(canvas, (place, old), c.baseline_scores[i], "baseline", 1.15 * radius)
+        _run(canvas, (place, new), c.idea_scores[i], "idea", max(2, 0.9 * radius))
+    svg = canvas.finish(f"The idea won {c.wins} of {words.runs(c)}", x_title)
+    return Panel(title + ", log scale" * y.log, svg)
 
 
-def _strips(c: Comparison) -> Markup:
-    from holdsup._protocol.judge import counted_scores
-
-    arms = counted_scores(c)
-    x = axes.Axis(-0.6, 1.6, [(0, clip(c.baseline, 20)), (1, clip(c.idea, 20))])
-    ends = [float(end) for arm in arms for end in (arm.min(), arm.max())]
-    canvas = Canvas(x, axes.fitting(ends, 30))
-    for place, (kind, raw) in enumerate((("baseline", c.baseline_scores), ("idea", c.idea_scores))):
-        counted = arms[place]
+def _strips(c: Comparison, y: axes.Axis, title: str) -> Panel:
+    canvas = Canvas(axes.Axis(-0.6, 1.6, [(0, clip(c.baseline, 20)), (1, clip(c.idea, 20))]), y)
+    arms = zip(("baseline", "idea"), (c.baseline_scores, c.idea_scores), _counted(c), strict=True)
+    for place, (arm, raw, counted) in enumerate(arms):
         order, mean = counted.argsort(), float(counted.mean())
         for count, rank in enumerate(spaced_ranks(len(order), MOST_RUNS)):
             aside = (0, 0.08, -0.08, 0.16, -0.16)[count % 5]  # so that equal scores all show
-            _run(canvas, (place + aside, float(counted[order[rank]])), raw[order[rank]], kind, 3.5)
+            _run(canvas, (place + aside, float(counted[order[rank]])), raw[order[rank]], arm, 3.5)
         canvas.line((place - 0.3, mean), (place + 0.3, mean), "zero")
-    return canvas.finish(f"The scores of {words.runs(c)}")
+    return Panel(title + ", log scale" * y.log, canvas.finish(f"The scores of {words.runs(c)}"))
 
 
-def _run(
-    canvas: Canvas,
-    point: tuple[float, float],
-    score: float | None,
-    arm: str,
-    radius: float,
-    tip: str = "",
-) -> None:
+def _run(canvas: Canvas, point: Point, score: float | None, arm: str, radius: float) -> None:
     if score is None:
         canvas.text(point, "×", f"glyph middle {arm}", dy=5)
     else:
-        canvas.dot(point, arm, radius, f"{tip}: {words.number(score, 6)}".removeprefix(": "))
+        canvas.dot(point, arm, round(radius, 1), words.number(score, 6))
