@@ -142,6 +142,8 @@ def test_values_in_memory():
     frame = pd.DataFrame(RUNS, columns=["arm", "seed", "loss"])
     assert_right(compare(frame))
     assert_right(compare(frame.pivot(index="seed", columns="arm", values="loss"), metric="loss"))
+    by_seed = frame.set_index("seed").loss
+    assert_right(compare(by_seed.iloc[:8], by_seed.iloc[:7:-1], metric="loss"))
     assert_right(compare(np.array(BASE), IDEA, metric="loss", paired=True))
     assert_right(compare({"ours": IDEA, "adam": BASE}, higher_is_better=False, paired=True))
 

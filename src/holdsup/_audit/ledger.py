@@ -37,7 +37,7 @@ def agree(stated: Any, computed: Any, slack: float = 0.0) -> bool:
     if isinstance(stated, list | tuple) and isinstance(computed, list | tuple):
         pairs = zip(stated, computed, strict=False)
         return len(stated) == len(computed) and all(agree(*pair, slack) for pair in pairs)
-    if isinstance(stated, int | float) and isinstance(computed, float):
+    if isinstance(stated, int | float) and isinstance(computed, float) and abs(stated) < 1e308:
         # Another machine's arithmetic may differ in the last digits.
         return math.isclose(stated, computed, rel_tol=1e-7, abs_tol=slack)
     return bool(stated == computed)

@@ -29,7 +29,7 @@ def judge_scores(
 
 def judge_table(stated: Comparison) -> Comparison:
     """A comparison of `holdsup compare`, before its correction. It has one look and no design."""
-    question = _question(stated, stated, Margin(abs(stated.margin)), looks=1)
+    question = _question(stated, stated, Margin.parse(stated.margin), looks=1)
     return judge_scores(question, stated.baseline_scores, stated.idea_scores, seeds=stated.seeds)
 
 

@@ -217,10 +217,9 @@ def _knobs(cfg: dict[str, Any]) -> dict[str, Value]:
 
 
 def _value(value: Any) -> Value:
-    if isinstance(value, bool | int | float):
-        return value
-    with suppress(ValueError):  # YAML hands over 1e-3 as text
-        return float(str(value))
+    with suppress(TypeError, ValueError, OverflowError):
+        if math.isfinite(number := float(value)):  # YAML hands over 1e-3 as text
+            return value if isinstance(value, int) else number
     return str(value)
 
 

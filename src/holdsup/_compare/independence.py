@@ -73,7 +73,7 @@ def _is_curve(steps: np.ndarray, ids: list[Indices], members: Indices) -> bool:
     steps = steps[members]
     if ids and not any(len(np.unique(each[members])) < len(members) for each in ids):
         return False  # every row has a name of its own
-    rises = np.diff(steps) > 0
+    rises = steps[1:] > steps[:-1]
     if len(steps) >= _CURVE and rises.all():
         return True
     # Several curves: every step is visited equally often.

@@ -12,6 +12,8 @@ from holdsup._tables.table import Table, refuse_if_large
 
 def table_of(data: Any, source: str) -> Table:
     """A data frame, a mapping of columns, a list of records or a list of scores."""
+    if hasattr(data, "to_frame") and hasattr(data, "index"):  # a series, perhaps indexed by seed
+        data = data.to_frame("score")
     if hasattr(data, "columns"):
         return from_columns(source, _frame_columns(data))
     if isinstance(data, Mapping):
