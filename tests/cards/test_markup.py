@@ -30,6 +30,7 @@ def test_a_heading_cannot_pose_as_a_section_of_the_card():
         (r"\beta \le \mathbb{R}", "β≤ℝ"),
         (r"\text{<b>bold</b>}", "<b>bold</b>"),
         (r"$$\alpha$$", "α"),
+        (r"\begin{aligned} a &= b \\ c &= d \end{aligned}", "a=bc=d"),
     ],
 )
 def test_a_formula_keeps_its_characters(latex, read):

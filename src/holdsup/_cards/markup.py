@@ -66,6 +66,7 @@ def _mathml(latex: str, *, block: bool) -> str:
     source = f"<code>{html.escape(clip(latex, MOST_FORMULA))}</code>"
     if len(latex) > MOST_FORMULA or _DEFINES_A_MACRO.search(latex):
         return source
+    latex = latex.replace("{aligned}", "{align*}")  # the library knows only the second name
     try:
         tree = convert_to_element(latex, display="block" if block else "inline")
     except Exception:  # its errors share no base class, and bad input also raises built-in ones
