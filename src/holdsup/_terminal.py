@@ -2,10 +2,10 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from holdsup import _wording as words
@@ -38,6 +38,13 @@ def show(report: Report) -> None:
     console.print(_layout(report))
     if report.card:  # on one line, so that it can be clicked or copied
         console.print(plain(f"\nCard: {report.card}"), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    Console().print(table, "")
 
 
 def as_text(report: Report) -> str:

@@ -1,0 +1,1 @@
+"""The commands that train ideas: `run` and `check`, with `new` and `list`. No torch here."""

@@ -1,0 +1,86 @@
+"""Which files are the user's, and which of them the user's code reads."""
+
+import hashlib
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+PACKAGE = Path(__file__).parents[1]
+
+_LARGE = 256 << 20  # bytes; a larger file does not travel, and is known by its size and time
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
+
+
+def is_users(path: str) -> bool:
+    """Whether a file belongs neither to Python, an installed package, holdsup nor the system."""
+    return not path.startswith(_foreign_folders())
+
+
+@cache
+def _foreign_folders() -> tuple[str, ...]:
+    installed = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
+    return "<frozen", *(f"{folder}{os.sep}" for folder in (*installed, PACKAGE, *_SYSTEM))
+
+
+@dataclass(frozen=True)
+class DataFile:
+    digest: str
+    content: bytes | None = None
+
+    @classmethod
+    def at(cls, path: str, *, carry: bool = False) -> "DataFile":
+        status = Path(path).stat()
+        if status.st_size > _LARGE:
+            return cls(f"{status.st_size} bytes at {int(status.st_mtime)}")
+        content = Path(path).read_bytes()
+        return cls(hashlib.sha256(content).hexdigest(), content if carry else None)
+
+    def lies_at(self, path: str) -> bool:
+        return Path(path).is_file() and DataFile.at(path).digest == self.digest
+
+
+_watchers: list[dict[str, bool]] = []  # for each file opened, whether it was written
+
+
+@contextmanager
+def files_read() -> Iterator[set[str]]:
+    """Collect the user's data files that Python opens meanwhile. Logs, being written, are not."""
+    _install_hook()
+    read: set[str] = set()
+    _watchers.append(opened := {})
+    try:
+        yield read
+    finally:
+        _watchers.pop()
+    read |= {
+        path
+        for path, written in opened.items()
+        if not (written or path.endswith((".py", ".pyc"))) and is_users(path)
+        if Path(path).is_file()
+    }
+
+
+@cache
+def _install_hook() -> None:
+    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _watchers and not isinstance(arguments[0], int):
+            path = os.path.normpath(Path(os.fsdecode(arguments[0])).absolute())
+            written = bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            _watchers[-1][path] = written or _watchers[-1].get(path, False)
+
+    sys.addaudithook(hear)
+
+
+@cache
+def source_digest(*parts: str) -> str:
+    """A digest of some of holdsup's own modules and packages."""
+    found = (file for part in parts for file in (PACKAGE / part, *(PACKAGE / part).rglob("*.py")))
+    contents = (file.read_bytes() for file in sorted(found) if file.is_file())
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()

@@ -1,0 +1,116 @@
+"""The commands `new`, `check`, `run` and `list`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+import holdsup
+from holdsup._cli import options
+
+_subject = options.together(
+    click.argument("idea"),
+    click.option(
+        "--track",
+        help="A built-in track, a table or a .py file.  [default: the idea's, or tabular]",
+    ),
+    click.option("--target", metavar="COLUMN", help="The column of the table to predict."),
+    click.option(
+        "--task",
+        type=click.Choice(["regression", "classification"]),
+        help="How to read the target, where it could be either.",
+    ),
+    click.option("--model", help="Which of the track's models to train."),
+    click.option("--baseline", metavar="IDEA", help="The arm to race against."),
+)
+
+
+@click.command("new")
+@click.argument("name")
+def new_command(name: str) -> None:
+    """Write a working idea file to start from."""
+    path = holdsup.new(name)
+    click.echo(f"Wrote {path}. Edit it, then: holdsup check {shlex.quote(str(path))}")
+
+
+@click.command("check")
+@_subject
+@options.device
+@click.option("--workers", default=1, help="0 runs in this process, for a debugger.")
+@options.trial_timeout
+@options.as_json
+@options.html
+def check_command(as_json: bool, html: Path | None, **arguments: Any) -> None:
+    """Run an idea's toy checks and one short training run.
+
+    IDEA is file.py, file.py:Class or a bundled name.
+    """
+    options.deliver(holdsup.check(**arguments), as_json=as_json, html=html)
+
+
+@click.command("run")
+@_subject
+@options.margin
+@options.seed
+@options.max_seeds
+@click.option("--protocol", type=click.Choice(["fair", "classic"]), default="fair")
+@click.option("--confirm", is_flag=True, help="Use seeds that no stored study has used.")
+@click.option("--force", is_flag=True, help="Run stage 2 even if a toy check fails.")
+@click.option("--engine", type=click.Choice(["auto", "loop", "stacked"]), default="auto")
+@options.device
+@options.workers
+@options.cluster
+@options.trial_timeout
+@options.store
+@options.as_json
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["text", "json", "classic"]),
+    default="text",
+    help="classic is the JSON of bench_version 1.",
+)
+@options.html
+@options.require(options.VERDICTS)
+def run_command(
+    as_json: bool, layout: str, html: Path | None, require: list[str] | None, **arguments: Any
+) -> None:
+    """Race an idea against a tuned baseline, and give a verdict.
+
+    IDEA is file.py, file.py:Class or a bundled name. It is ordinary code, run with your rights.
+    """
+    report, text = holdsup.run(**arguments), None
+    if layout == "classic":
+        from holdsup._audit.classic import as_classic
+
+        text = json.dumps(as_classic(report), allow_nan=False)
+    as_json = as_json or layout == "json"
+    options.deliver(report, as_json=as_json, html=html, require=require, text=text)
+
+
+@click.command("list")
+@options.store
+@options.as_json
+def list_command(store: str, as_json: bool) -> None:
+    """List tracks, models, bundled ideas and stored studies."""
+    from holdsup._terminal import show_table
+
+    listing = holdsup.list(store=store)
+    if as_json:
+        click.echo(listing.model_dump_json())
+        return
+    tracks = [(track.name, track.task, ", ".join(track.models)) for track in listing.tracks]
+    tracks.append(("FILE.csv", "your table, with --target COLUMN", "mlp_tiny"))
+    tracks.append(("FILE.py", "your holdsup.Track", "yours"))
+    show_table(("Track", "Task", "Models"), tracks)
+    show_table(("Bundled idea", "Title"), [(idea.name, idea.title) for idea in listing.ideas])
+    studies = [
+        (s.idea, s.track, s.protocol, str(s.seed), s.verdict or "", f"{s.created:%Y-%m-%d}")
+        for s in listing.studies
+    ]
+    if studies:
+        show_table(("Study", "Track", "Protocol", "Seed", "Verdict", "Date"), studies)
+    else:
+        click.echo(f"No studies in {store} yet.")

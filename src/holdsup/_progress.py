@@ -1,0 +1,63 @@
+"""Progress on stderr: a bar on a terminal or in a notebook, and a line per stage in a log."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TaskID,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+
+class Meter:
+    def __init__(self, show: bool = True) -> None:
+        self._console = Console(stderr=True, quiet=not show)
+        self._live = show and (self._console.is_terminal or self._console.is_jupyter)
+        self._bar = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("trials, about"),
+            TimeRemainingColumn(compact=True),
+            TextColumn("left"),
+            console=self._console,
+            speed_estimate_period=600,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._live,
+        )
+        self._task: TaskID | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def note(self, text: str) -> None:
+        self._console.print(text, markup=False, highlight=False, style="dim", soft_wrap=True)
+
+    def begin(self, stage: str, trials: int) -> None:
+        """Start a stage of about so many trials."""
+        if self._task is not None:
+            self._bar.remove_task(self._task)
+        self._task = self._bar.add_task(stage, total=trials)
+        self._bar.start()
+        if trials and not self._live:
+            self.note(f"{stage}: up to about {trials} trials")
+
+    def expect(self, to_train: int, stored: int) -> None:
+        """Hear of a round. Stored trials leave the total, or they would flatter the time left."""
+        if self._task is not None:
+            task = self._bar.tasks[0]
+            total = max((task.total or 0) - stored, task.completed + to_train)
+            self._bar.update(self._task, total=total)
+
+    def advance(self, trials: int) -> None:
+        if self._task is not None:
+            self._bar.advance(self._task, trials)

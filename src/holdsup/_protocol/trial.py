@@ -1,0 +1,104 @@
+"""Trials and their outcomes: the plain values that pass between a study and whatever trains."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+from holdsup._check import Check
+from holdsup._knob import Knob, Value
+
+if TYPE_CHECKING:
+    from holdsup._report import ArmRole
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One arm of a study."""
+
+    name: str
+    role: "ArmRole"
+    knobs: Mapping[str, Knob]
+    stretch: float = 1.0
+    """Its steps, as a multiple of the track's."""
+    has_signature: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    knobs: Mapping[str, Value]
+    seed: int
+    purpose: Literal["tuning", "evaluation", "cost"]
+    """Tuning is scored on validation data and evaluation on test data; cost counts FLOPs."""
+    partner: tuple[Mapping[str, Value], str] | None = None
+    """The knobs and weights of this seed's baseline, if the signature is to be measured."""
+
+
+@dataclass
+class Outcome:
+    score: float
+    """NaN or infinite if the run diverged."""
+    seconds: float = 0.0
+    accuracy: float | None = None
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    rows: list[float] | None = None
+    """Each test row's score, where the data are finite."""
+    weights: str | None = None
+    checks: list[Check] = field(default_factory=list)
+    cost: dict[str, Any] = field(default_factory=dict)
+    unstacked: str | None = None
+    """Why a trial that was meant for a stack ran on the loop."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """Trials of one arm. Only trials of one request may share a stack."""
+
+    arm: Contender
+    trials: Sequence[Trial]
+
+
+class Lab(Protocol):
+    """Whatever turns trials into outcomes."""
+
+    def begin(self, stage: str, trials: int) -> None:
+        """Hear that a stage of about so many trials starts."""
+
+    def train(self, requests: Sequence[Request]) -> list[list[Outcome]]: ...
+
+
+Plan = Generator[list[Request], list[list[Outcome]], _T]
+"""Work that yields the trials it needs next and is sent their outcomes."""
+
+
+def ask(arm: Contender, trials: Sequence[Trial]) -> Plan[list[Outcome]]:
+    return (yield [Request(arm, trials)])[0] if trials else []
+
+
+def together(*plans: Plan[_T]) -> Plan[list[_T]]:
+    """Advance several plans in step, so that their trials can run side by side."""
+    results: dict[int, _T] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(plans)))
+    while True:
+        asked: dict[int, list[Request]] = {}
+        for index, reply in replies.items():
+            try:
+                asked[index] = plans[index].send(reply)
+            except StopIteration as finished:
+                results[index] = finished.value
+        if not asked:
+            return [results[index] for index in range(len(plans))]
+        outcomes = iter((yield [request for requests in asked.values() for request in requests]))
+        replies = {index: [next(outcomes) for _ in requests] for index, requests in asked.items()}
+
+
+def carry_out(plan: Plan[_T], lab: Lab) -> _T:
+    reply: Any = None
+    while True:
+        try:
+            requests = plan.send(reply)
+        except StopIteration as finished:
+            result: _T = finished.value
+            return result
+        reply = lab.train(requests)

@@ -1,0 +1,39 @@
+"""Friedman's first regression problem (Friedman, 1991)."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import nn
+
+from holdsup._track import Rows, Track
+from holdsup._tracks.models import mlp_tiny
+
+
+class RawFriedman(Track):
+    """y = 10 sin(π x₀x₁) + 20 (x₂ − ½)² + 10 x₃ + 5 x₄ + noise; five more inputs are idle."""
+
+    lr = 0.04
+    _classic_rates = (0.001, 0.003, 0.006)
+
+    def data(self, seed: int) -> tuple[Rows, Rows, Rows]:
+        return self.draw(400), self.draw(2000), self.draw(2000)
+
+    def draw(self, rows: int) -> Rows:
+        x = torch.rand(rows, 10)
+        a, b, c, d, e = x.T[:5]
+        y = 10 * torch.sin(math.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
+        return x, (y + torch.randn(rows))[:, None]
+
+    def models(self) -> Mapping[str, Callable[[], nn.Module]]:
+        return {"mlp_tiny": lambda: mlp_tiny(10, 1)}
+
+
+class Friedman(RawFriedman):
+    """The same, scaled by the population's mean and standard deviation."""
+
+    MEAN, DEVIATION = 14.413, 4.983
+
+    def draw(self, rows: int) -> Rows:
+        x, y = super().draw(rows)
+        return (x - 0.5) * math.sqrt(12), (y - self.MEAN) / self.DEVIATION

@@ -1,0 +1,35 @@
+"""A damped pendulum, driven by random torques."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import nn
+
+from holdsup._track import Rows, Track
+from holdsup._tracks.models import Recurrent
+
+_GRAVITY, _DAMPING, _DT = 9.81, 0.1, 0.05
+
+
+class Pendulum(Track):
+    """From `length` steps of angle, velocity and torque, predict the next angle."""
+
+    lr = 0.04
+    length = 8
+
+    def data(self, seed: int) -> tuple[Rows, Rows, Rows]:
+        return self.draw(400), self.draw(1000), self.draw(2000)
+
+    def draw(self, rows: int) -> Rows:
+        angle = torch.empty(rows).uniform_(-math.pi / 2, math.pi / 2)
+        velocity = torch.empty(rows).uniform_(-2, 2)
+        steps = []
+        for torque in torch.empty(self.length, rows).uniform_(-2, 2):
+            steps.append(torch.stack([angle, velocity, torque], dim=1))
+            velocity = velocity + _DT * (torque - _GRAVITY * angle.sin() - _DAMPING * velocity)
+            angle = angle + _DT * velocity
+        return torch.stack(steps, dim=1), angle[:, None]
+
+    def models(self) -> Mapping[str, Callable[[], nn.Module]]:
+        return {"rnn_small": lambda: Recurrent(3, 16, 1)}

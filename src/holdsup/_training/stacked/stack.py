@@ -1,0 +1,177 @@
+"""Train a stack: one forward and one backward pass a step, for all its trials."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from holdsup._idea import Batch, checked_loss, declared_knobs
+from holdsup._protocol.trial import Outcome, Trial
+from holdsup._training import streams
+from holdsup._training.stacked import Unstackable, guards
+from holdsup._training.stacked.rules import StackRules
+from holdsup._training.stacked.updates import (
+    Gradients,
+    IdleParameters,
+    OwnOptimizers,
+    SharedAdamW,
+    has_standard_update,
+)
+from holdsup._training.stacked.weights import Sockets, Weights
+from holdsup._training.trainee import Lesson, Trainee
+
+# How far a trial's loss and gradient may lie from the loop's, relative to their size. Late in a
+# run gradients are small differences of large terms, so rounding weighs more.
+_TOLERANCE_AT_START, _TOLERANCE_AT_END = 1e-4, 1e-2
+
+
+def train_stack(lesson: Lesson, trials: Sequence[Trial]) -> list[Outcome]:
+    start = time.perf_counter()
+    trainees = train_weights(lesson, trials)
+    seconds = (time.perf_counter() - start) / len(trials)
+    return [trainee.finish(seconds) for trainee in trainees]
+
+
+def train_weights(lesson: Lesson, trials: Sequence[Trial]) -> list[Trainee]:
+    if has_standard_update(lesson.idea):
+        try:
+            return _Stack(lesson, trials, SharedAdamW).train()
+        except IdleParameters:
+            pass
+    return _Stack(lesson, trials, OwnOptimizers).train()
+
+
+class _Stack:
+    """The first trial's idea and model run for all, holding every trial's knobs and weights."""
+
+    def __init__(
+        self, lesson: Lesson, trials: Sequence[Trial], updater: type[SharedAdamW | OwnOptimizers]
+    ) -> None:
+        self.lesson, self.arena, self.device = lesson, lesson.arena, lesson.arena.device
+        self.trainees: list[Trainee] = []
+        self.updater = updater()
+        for trial in trials:  # one by one, so that an optimizer's set-up draws as on the loop
+            self.trainees.append(Trainee(lesson, trial))
+            self.updater.enrol(self.trainees[-1])
+        guards.check_alike(self.trainees)
+        self.weights = Weights([trainee.model for trainee in self.trainees])
+        self.updater.start(self.weights)
+        self.first = self.trainees[0]
+        self.sockets = Sockets(self.first.model)
+        self.generators = [streams.generator(t.seed, "training", self.device) for t in trials]
+        self.knobs = {
+            name: torch.tensor([trial.knobs[name] for trial in trials], device=self.device)
+            for name, value in trials[0].knobs.items()
+            if any(trial.knobs[name] != value for trial in trials)
+        }
+        self.losses = torch.vmap(self._loss)
+
+    def train(self) -> list[Trainee]:
+        steps = min(self.first.steps, self.lesson.stop_after or self.first.steps)
+        before = self._shared_state()
+        for step, (x, y) in enumerate(islice(self._batches(), steps)):
+            checked = step in (0, steps - 1)
+            gradients = self._checked_gradients(x, y, step) if checked else self._gradients(x, y)[1]
+            self.updater.update(gradients, step)
+            if step + 1 in self.first.marks:
+                for trainee in self.trainees:
+                    trainee.note_progress(step + 1)
+        for trainee in self.trainees:
+            guards.check_stateless(trainee.idea)
+        for reason, value in self._shared_state().items():
+            if value != before[reason]:
+                raise Unstackable(reason)
+        return self.trainees
+
+    def _shared_state(self) -> dict[str, object]:
+        """What trials would share if it changed, each under the reason for refusing."""
+        idea, model = self.first.idea, self.first.model
+        return {
+            "it draws random numbers in a way that would mix trials": streams.global_states(
+                self.device
+            ),
+            "its model keeps state outside its buffers": guards.layout(model),
+            "it changes its knobs as it runs": [
+                getattr(idea, k) for k in declared_knobs(type(idea))
+            ],
+        }
+
+    def _batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        seeds = list(dict.fromkeys(trainee.trial.seed for trainee in self.trainees))
+        sets = [self.arena.splits(seed).train for seed in seeds]
+        if len({(x.shape, y.shape) for x, y in sets}) > 1:
+            raise Unstackable("the size of its data differs between seeds")
+        x, y = (torch.cat(parts) for parts in zip(*sets, strict=True))
+        owner = torch.tensor([seeds.index(t.trial.seed) for t in self.trainees], device=self.device)
+        offsets = owner[:, None] * len(sets[0][0])
+        for orders in zip(*map(self.arena.epochs, seeds), strict=True):
+            epoch = torch.stack(orders)[owner] + offsets
+            for rows in epoch.split(self.arena.track.batch_size, dim=1):
+                picked = rows.flatten()
+                yield (
+                    x.index_select(0, picked).unflatten(0, rows.shape),
+                    y.index_select(0, picked).unflatten(0, rows.shape),
+                )
+
+    def _loss(self, x: Tensor, y: Tensor, *varying: Tensor) -> Tensor:
+        idea, count = self.first.idea, len(self.knobs)
+        given = dict(zip(self.knobs, varying, strict=False))
+        own = {name: vars(idea)[name] for name in given}
+        vars(idea).update(given)
+        try:
+            with self.sockets.holding(varying[count:]), StackRules(self.generators, y):
+                loss = idea.loss(self.first.model, Batch(x, y, self.arena.track.criterion))
+            if any(vars(idea)[name] is not value for name, value in given.items()):
+                raise Unstackable("it changes its knobs as it runs")
+        finally:
+            vars(idea).update(own)
+        return checked_loss(loss)
+
+    def _gradients(self, x: Tensor, y: Tensor) -> tuple[Tensor, Gradients]:
+        tensors = self.weights.tensors
+        losses = self.losses(x, y, *self.knobs.values(), *tensors)
+        # Trials share no weights, so the gradient of the sum is each trial's own, NaN or not.
+        trained = [tensors[index] for index in self.weights.trained]
+        return losses, torch.autograd.grad(losses.sum(), trained, allow_unused=True)
+
+    def _checked_gradients(self, x: Tensor, y: Tensor, step: int) -> Gradients:
+        """The stack's gradients, after a trial has been recomputed alone and found to agree."""
+        tensors = [tensor.detach().clone() for tensor in self.weights.tensors]
+        draws = [generator.get_state() for generator in self.generators]
+        losses, gradients = self._gradients(x.clone(), y.clone())
+        guards.check_stateless(self.first.idea)
+        others = range(1, len(x)) or range(1)
+        if self.lesson.stop_after:
+            witnesses = list(range(len(x)))
+        elif step == 0:
+            witnesses = [others[-1]]
+        else:  # the steadiest, since near a divergence rounding alone can part two results
+            steadiness = losses.detach().flatten().abs().nan_to_num(torch.inf).tolist()
+            witnesses = [min(others, key=steadiness.__getitem__)]
+        tolerance = _TOLERANCE_AT_END if step else _TOLERANCE_AT_START
+        for trial in witnesses:
+            own = [tensor[trial] for tensor in tensors]
+            loss, expected = self._alone(trial, own, x[trial], y[trial], draws[trial])
+            if not (
+                guards.agree([losses[trial]], [loss], tolerance)
+                and guards.agree(
+                    [g if g is None else g[trial] for g in gradients], expected, tolerance
+                )
+                and guards.agree([t[trial] for t in self.weights.tensors], own, tolerance)
+            ):
+                raise Unstackable("a stack did not reproduce its loss and gradient")
+        return gradients
+
+    def _alone(
+        self, trial: int, tensors: list[Tensor], x: Tensor, y: Tensor, draws: Tensor
+    ) -> tuple[Tensor, Gradients]:
+        """What the loop would compute: the trial's own idea and model, on copies of its weights."""
+        trainee = self.trainees[trial]
+        tensors[:] = [tensor.clone() for tensor in tensors]
+        trained = [tensors[index].requires_grad_() for index in self.weights.trained]
+        with streams.undisturbed(self.device), Sockets(trainee.model).holding(tensors):
+            streams.set_torch_state(draws, self.device)
+            loss = checked_loss(trainee.idea.loss(trainee.model, trainee.batch((x, y))))
+            return loss, torch.autograd.grad(loss, trained, allow_unused=True)

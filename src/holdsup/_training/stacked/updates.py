@@ -1,0 +1,94 @@
+"""How a stack's gradients become new weights."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from holdsup._idea import Idea, cosine, overrides
+from holdsup._training.stacked import Unstackable
+from holdsup._training.stacked.weights import Weights, flattened, tensors_of
+from holdsup._training.trainee import Trainee
+
+_BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # torch.optim.AdamW's defaults
+
+Gradients = Sequence[Tensor | None]
+
+
+class IdleParameters(Unstackable):
+    """AdamW skips a parameter without a gradient, decay and all; one shared pass cannot."""
+
+
+def has_standard_update(idea: Idea) -> bool:
+    return not any(overrides(idea, hook) for hook in ("optimizer", "scheduler", "step"))
+
+
+class SharedAdamW:
+    """The standard optimizer and schedule. They are elementwise, so one pass serves all trials."""
+
+    def __init__(self) -> None:
+        self._rates: list[tuple[float, float]] = []
+
+    def enrol(self, trainee: Trainee) -> None:
+        self._steps, self._constant = trainee.steps, trainee.arena.constant_rate
+        self._rates.append((float(trainee.idea.lr), float(trainee.idea.weight_decay)))
+        if min(self._rates[-1]) < 0:
+            raise Unstackable("its learning rate or weight decay is negative")
+
+    def start(self, weights: Weights) -> None:
+        self._weights = weights
+        self._mean, self._square = torch.zeros_like(weights.flat), torch.zeros_like(weights.flat)
+        self._lr, weight_decay = weights.flat.new_tensor(self._rates).split(1, dim=1)
+        self._decay = self._lr * weight_decay
+
+    def update(self, gradients: Gradients, step: int) -> None:
+        weights, share = self._weights, 1.0 if self._constant else cosine(step, self._steps)
+        present = [gradient for gradient in gradients if gradient is not None]
+        if len(present) < len(gradients):
+            raise IdleParameters("some of its parameters get no gradient")
+        gradient = flattened(present)
+        self._mean.lerp_(gradient, 1 - _BETA1)
+        self._square.lerp_(gradient.square_(), 1 - _BETA2)
+        root = (1 - _BETA2 ** (step + 1)) ** 0.5
+        scale = torch.sqrt(self._square, out=gradient).add_(_EPSILON * root)
+        direction = torch.div(self._mean, scale, out=scale)
+        weights.flat.mul_(1 - share * self._decay)
+        weights.flat.addcmul_(direction, self._lr, value=-share * root / (1 - _BETA1 ** (step + 1)))
+
+
+class OwnOptimizers:
+    """Each trial's own optimizer and scheduler, on its views, so no norm or clip mixes trials."""
+
+    def __init__(self) -> None:
+        self._optimizers: list[tuple[Optimizer, LRScheduler | None]] = []
+        self._tensors: list[list[Tensor]] = []
+
+    def enrol(self, trainee: Trainee) -> None:
+        self._optimizers.append(trainee.optimizer())
+        self._tensors.append(tensors_of(trainee.model))
+        held = {id(p) for group in self._optimizers[-1][0].param_groups for p in group["params"]}
+        if not held <= {id(tensor) for tensor in self._tensors[-1]}:
+            raise Unstackable("its optimizer trains tensors outside the model")
+
+    def start(self, weights: Weights) -> None:
+        self._trained = [[own[index] for index in weights.trained] for own in self._tensors]
+        self._addresses = self._where()
+
+    def update(self, gradients: Gradients, step: int) -> None:
+        count = len(self._trained)
+        split = [[None] * count if g is None else g.contiguous().unbind() for g in gradients]
+        for trial, (optimizer, scheduler) in enumerate(self._optimizers):
+            for parameter, gradient in zip(self._trained[trial], split, strict=True):
+                parameter.grad = gradient[trial]
+            optimizer.step()
+            if scheduler is not None:
+                scheduler.step()
+        if self._where() != self._addresses:
+            raise Unstackable("its optimizer replaces or freezes parameters as it runs")
+
+    def _where(self) -> list[tuple[int, bool]]:
+        return [
+            (tensor.data_ptr(), tensor.requires_grad) for own in self._tensors for tensor in own
+        ]

@@ -1,0 +1,65 @@
+"""Random streams. Each use of a seed has its own, so that no draw disturbs another."""
+
+import random
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+import torch
+
+Use = Literal["holdout", "data", "weights", "order", "model", "training", "idea", "checks"]
+
+
+def stream(seed: int, use: Use) -> int:
+    return int(np.random.SeedSequence([seed, zlib.crc32(use.encode())]).generate_state(1)[0])
+
+
+def generator(seed: int, use: Use, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(stream(seed, use))
+
+
+def seed_globals(seed: int, use: Use, device: torch.device) -> None:
+    """Seed the generators that code uses when it names none."""
+    number = stream(seed, use)
+    random.seed(number)
+    np.random.seed(number)
+    torch.default_generator.manual_seed(number)  # torch.manual_seed is slow: it visits all devices
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(number)
+
+
+def torch_state(device: torch.device) -> torch.Tensor:
+    if device.type == "cpu":
+        return torch.get_rng_state()
+    state: torch.Tensor = torch.get_device_module(device).get_rng_state(device)
+    return state
+
+
+def set_torch_state(state: torch.Tensor, device: torch.device) -> None:
+    if device.type == "cpu":
+        torch.set_rng_state(state)
+    else:
+        torch.get_device_module(device).set_rng_state(state, device)
+
+
+def global_states(device: torch.device) -> object:
+    """A value that changes whenever a global generator is drawn from."""
+    states = torch.get_rng_state(), torch_state(device)
+    numpy = np.random.get_state(legacy=False)["state"]
+    return random.getstate(), numpy["key"].tobytes(), numpy["pos"], [s.tolist() for s in states]
+
+
+@contextmanager
+def undisturbed(device: torch.device) -> Iterator[None]:
+    """Leave the global generators as they were found."""
+    python, numpy = random.getstate(), np.random.get_state()
+    cpu, accelerator = torch.get_rng_state(), torch_state(device)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+        set_torch_state(accelerator, device)

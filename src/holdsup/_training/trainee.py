@@ -1,0 +1,166 @@
+"""One trial's idea and model, from set-up to score. Both engines start and end here."""
+
+import base64
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from holdsup._check import Check
+from holdsup._errors import HoldsupError
+from holdsup._idea import BadReturn, Batch, Idea, Trained, fresh
+from holdsup._protocol.trial import Outcome, Trial
+from holdsup._track import Rows
+from holdsup._training.arena import Arena
+from holdsup._training.streams import generator, seed_globals, undisturbed
+
+_CURVE_POINTS, _CURVE_ROWS = 9, 256
+_SCORED_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What to train, and how long; a trial adds the knobs and the seed."""
+
+    arena: Arena
+    idea: Idea
+    stretch: float = 1.0
+    keep_weights: bool = False
+    baseline: Idea | None = None
+    """Whose weights a trial's partner holds."""
+    stop_after: int | None = None
+    """Ends a rehearsal early; hooks still see the full number of steps."""
+
+
+class Trainee:
+    def __init__(self, lesson: Lesson, trial: Trial) -> None:
+        self.lesson, self.trial, self.arena = lesson, trial, lesson.arena
+        self.data = self.arena.splits(trial.seed)
+        self.steps = self.arena.steps(trial.seed, lesson.stretch)
+        self.log: defaultdict[str, list[Any]] = defaultdict(list)
+        self._curve: list[tuple[int, float]] = []
+        marks = (math.ceil(self.steps * k / _CURVE_POINTS) for k in range(1, _CURVE_POINTS + 1))
+        self.marks = set(marks) if trial.purpose == "evaluation" else set()
+
+        base = self.arena.base_model(trial.seed)
+        seed_globals(trial.seed, "model", self.arena.device)
+        self.idea = fresh(lesson.idea, trial.knobs, self.arena.constant_rate)
+        model = self.idea.model(base)
+        if not isinstance(model, nn.Module):
+            raise BadReturn("model", f"must return an nn.Module, not {type(model).__name__}.")
+        self.model = model if self.arena.device.type == "cpu" else model.to(self.arena.device)
+
+    def optimizer(self) -> tuple[Optimizer, LRScheduler | None]:
+        optimizer = self.idea.optimizer(self.model)
+        if not isinstance(optimizer, Optimizer):
+            got = type(optimizer).__name__
+            raise BadReturn("optimizer", f"must return a torch.optim.Optimizer, not {got}.")
+        scheduler = self.idea.scheduler(optimizer, self.steps)
+        if scheduler is not None and not hasattr(scheduler, "step"):
+            got = type(scheduler).__name__
+            raise BadReturn("scheduler", f"must return a scheduler or None, not {got}.")
+        return optimizer, scheduler
+
+    def batch(self, rows: Rows) -> Batch:
+        """A copy, so that no hook can change the data of later trials."""
+        return Batch(rows[0].clone(), rows[1].clone(), self.arena.track.criterion)
+
+    def has_blown_up(self) -> bool:
+        return not all(bool(p.isfinite().all()) for p in self.model.parameters())
+
+    def note_progress(self, steps_done: int) -> None:
+        if steps_done in self.marks:
+            x, y = self.data.validation
+            with undisturbed(self.arena.device):
+                scores, _ = self._scores((x[:_CURVE_ROWS], y[:_CURVE_ROWS]))
+            self._curve.append((steps_done, float(scores.mean())))
+
+    def diverged(self, seconds: float) -> Outcome:
+        finite_data = self.trial.purpose == "evaluation" and self.arena.test_rows
+        return Outcome(math.nan, seconds, rows=[] if finite_data else None)
+
+    def finish(self, seconds: float) -> Outcome:
+        """Score the trained model. Only afterwards may the idea's signature touch it."""
+        if self.has_blown_up():
+            return self.diverged(seconds)
+        evaluating = self.trial.purpose == "evaluation"
+        seed_globals(self.trial.seed, "checks", self.arena.device)
+        scores, accuracy = self._scores(self.data.test if evaluating else self.data.validation)
+        outcome = Outcome(float(scores.mean()), seconds)
+        if not math.isfinite(outcome.score):
+            return self.diverged(seconds)
+        if evaluating:
+            outcome.accuracy, outcome.curve = accuracy, self._curve
+            outcome.rows = scores.tolist() if self.arena.test_rows else None
+            outcome.weights = _packed(self.model) if self.lesson.keep_weights else None
+        if self.trial.partner:
+            outcome.checks = self._signature()
+        return outcome
+
+    def _scores(self, rows: Rows) -> tuple[Tensor, float | None]:
+        """Each row's score, and the accuracy where there are classes."""
+        scores, hits = [], []
+        with _evaluating(self.model):
+            for x, y in zip(*(part.split(_SCORED_AT_ONCE) for part in rows), strict=True):
+                prediction = self.model(x.clone())
+                score = self.arena.track.score(prediction, y)
+                if not isinstance(score, Tensor) or score.ndim == 0 or len(score) != len(y):
+                    raise HoldsupError("A track's `score` must return a tensor of one value a row.")
+                scores.append(score.cpu().double().reshape(len(y), -1).mean(1))
+                if not y.is_floating_point() and prediction.ndim == y.ndim + 1:
+                    hits.append(prediction.argmax(1) == y)
+        accuracy = float(torch.cat(hits).float().mean()) if hits else None
+        return torch.cat(scores) * self.data.score_unit, accuracy
+
+    def _signature(self) -> list[Check]:
+        assert self.trial.partner and self.lesson.baseline
+        (knobs, weights), seed, device = self.trial.partner, self.trial.seed, self.arena.device
+        baseline = Trainee(Lesson(self.arena, self.lesson.baseline), Trial(knobs, seed, "tuning"))
+        packed = io.BytesIO(base64.b64decode(weights))
+        baseline.model.load_state_dict(torch.load(packed, map_location=device, weights_only=True))
+        seed_globals(seed, "checks", device)
+        trained = Trained(
+            model=self.model.eval(),
+            baseline=baseline.model.eval(),
+            train=self.batch(self.data.train),
+            validation=self.batch(self.data.validation),
+            log=self.log,
+            generator=generator(seed, "idea", device),
+        )
+        return listed_checks("signature", self.idea.signature(trained))
+
+
+def listed_checks(hook: str, returned: object) -> list[Check]:
+    checks = list(returned) if isinstance(returned, Iterable) else [returned]
+    for check in checks:
+        if not isinstance(check, Check):
+            raise BadReturn(hook, f"must yield holdsup.Check objects, not {type(check).__name__}.")
+    return checks
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        model.train()
+        for module, training in modes:
+            module.training = training
+
+
+def _packed(model: nn.Module) -> str:
+    # Clones, because a view would bring its whole stack along.
+    state = {k: v.cpu().clone() if torch.is_tensor(v) else v for k, v in model.state_dict().items()}
+    torch.save(state, buffer := io.BytesIO())
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,159 @@
+"""A study's track and arms, loaded in this process."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from holdsup._bench.dataset import Dataset
+from holdsup._bench.files import files_read, source_digest
+from holdsup._bench.project import Importer
+from holdsup._bench.references import (
+    STANDARD_BASELINE,
+    InFile,
+    Installed,
+    Reference,
+    track_reference,
+)
+from holdsup._bench.survey import Setup
+from holdsup._errors import HoldsupError
+from holdsup._idea import Idea
+from holdsup._track import Track
+from holdsup._tracks import DEFAULT_TRACK
+from holdsup._tracks.table import TableTrack
+from holdsup._training import loading
+from holdsup._training.arena import Arena
+from holdsup._training.blame import blaming
+from holdsup._training.streams import seed_globals, undisturbed
+
+
+@dataclass(frozen=True)
+class LoadedArm:
+    name: str
+    idea: Idea
+    reference: Reference
+    """What was loaded to get it."""
+    part: str = ""
+    """How it is reached from there, if it is that idea's baseline or control."""
+
+
+def software() -> str:
+    """All installed code that decides a trial's result, the engines' included."""
+    own = source_digest("_idea.py", "_track.py", "_tracks", "_training")[:12]
+    return f"torch {torch.__version__.partition('+')[0]}, trainer {own}"
+
+
+class Workshop:
+    def __init__(self, setup: Setup) -> None:
+        if setup.software not in (None, software()):
+            raise HoldsupError(
+                f"A worker has {software()}, but the study began on {setup.software}. "
+                "Install the same holdsup and torch everywhere, and repeat the command."
+            )
+        self.setup, self.device = setup, _available(setup.device)
+        references = setup.idea, setup.baseline, setup.track
+        for reference in references:
+            if isinstance(reference, InFile):
+                loading.module_of(reference, setup.project)
+        self._importer = Importer(setup.project)
+        with self.open():
+            seed_globals(0, "model", self.device)  # for what a module draws as it is imported
+            with files_read() as self.read_by_arms, loading.leaving_others_alone("The idea"):
+                self.arms = self._load_arms()
+            with files_read() as self.read_by_track:
+                self.track_source, self.track_name, track = self._load_track()
+                with blaming(self.track_name):
+                    self.arena = Arena(
+                        track,
+                        setup.model,
+                        study_seed=setup.seed,
+                        device=setup.device,
+                        constant_rate=setup.classic,
+                    )
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """One thread, so that a result does not depend on the cores; then put everything back."""
+        threads, deterministic = torch.get_num_threads(), torch.backends.cudnn.deterministic
+        torch.set_num_threads(1)
+        torch.backends.cudnn.deterministic = True
+        try:
+            with self._importer.active(), undisturbed(self.device), torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.backends.cudnn.deterministic = deterministic
+
+    def blaming(self, arm: LoadedArm) -> AbstractContextManager[None]:
+        return blaming(arm.name, arm.idea, self._describe_track)
+
+    def _describe_track(self) -> str:
+        x, y = self.arena.splits(0).train
+        shapes = [f"{('batch', *t.shape[1:])}".replace("'", "") for t in (x, y)]
+        model = " ".join(repr(self.arena.base_model(0)).split())
+        return (
+            f"In case the idea does not fit the track: on {self.track_name}, x has shape "
+            f"{shapes[0]}, y has {shapes[1]} ({y.dtype}), and the model is {model[:400]}. "
+            "--track names another."
+        )
+
+    def _load_arms(self) -> list[LoadedArm]:
+        reference, project = self.setup.idea, self.setup.project
+        idea = loading.load(reference, Idea, project)
+        arms = [self._load_baseline(idea), LoadedArm(_name(idea, reference), idea, reference)]
+        for name, control in loading.controls_of(idea).items():
+            arms.append(LoadedArm(name, control, reference, f"control {name}"))
+        taken: set[str] = set()
+        for index in (1, 0, *range(2, len(arms))):  # the idea keeps its name
+            arm = arms[index]
+            if arm.name in taken:
+                name = f"{arm.name} ({'control' if index else 'as baseline'})"
+                arms[index] = arm = LoadedArm(name, arm.idea, arm.reference, arm.part)
+            taken.add(arm.name)
+        return arms
+
+    def _load_baseline(self, idea: Idea) -> LoadedArm:
+        if self.setup.baseline is None and idea.baseline is not None:
+            with blaming(f"The baseline of {type(idea).__name__}"):
+                baseline = loading.instance_of(idea.baseline, Idea)
+            return LoadedArm(_name(baseline, None), baseline, self.setup.idea, "baseline")
+        reference = self.setup.baseline or STANDARD_BASELINE
+        baseline = loading.load(reference, Idea, self.setup.project)
+        return LoadedArm(_name(baseline, reference), baseline, reference)
+
+    def _load_track(self) -> tuple[Reference | Dataset, str, Track]:
+        source, idea = self.setup.track, self.setup.idea
+        if isinstance(source, Dataset):
+            return source, source.name, TableTrack(source)
+        if source is None:
+            folder = idea.path.parent if isinstance(idea, InFile) else Path()
+            source = track_reference(self.arms[1].idea.track or DEFAULT_TRACK, folder)
+        track = loading.load(source, Track, self.setup.project)
+        return source, _given_name(source) or type(track).__name__, track
+
+
+def _given_name(reference: Reference | None) -> str | None:
+    return reference.name if isinstance(reference, Installed) else None
+
+
+def _name(idea: Idea, reference: Reference | None) -> str:
+    fixed = ", ".join(f"{k}={v!r}" for k, v in idea._arguments[1].items())
+    if type(idea) is Idea and not fixed:
+        return "baseline"
+    name = _given_name(reference) or type(idea).__name__
+    return f"{name}({fixed})" if fixed else name
+
+
+def _available(name: str) -> torch.device:
+    device = torch.device(name)
+    module = torch.get_device_module(device)
+    if device.type != "cpu" and not (
+        module.is_available() and (device.index or 0) < module.device_count()
+    ):
+        raise HoldsupError(
+            f"--device {name}: torch {torch.__version__} finds no such device here. "
+            "Use --device cpu, or a machine and a build of torch that have one."
+        )
+    return device
