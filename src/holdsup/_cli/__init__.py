@@ -17,6 +17,7 @@ _COMMANDS = {
     "compare": "compare",
     "audit": "audit",
     "site": "site",
+    "prompt": "agent",
 }
 
 

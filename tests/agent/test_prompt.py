@@ -1,0 +1,58 @@
+"""What the prompt teaches must be true."""
+
+import re
+from importlib import import_module
+
+import pytest
+from click.testing import CliRunner
+
+import holdsup
+from holdsup._cli import main
+from holdsup._idea import HOOKS
+from holdsup._tracks import TRACKS
+
+PROMPT = holdsup.prompt()
+COMPLETE, STEPPING = re.findall(r"```python\n(.*?)```", PROMPT, re.DOTALL)
+
+
+def checked(code, folder):
+    (folder / "idea.py").write_text(code)
+    return holdsup.check(folder / "idea.py", workers=0)
+
+
+def test_the_command_prints_it():
+    assert CliRunner().invoke(main, ["prompt"]).stdout == PROMPT
+
+
+def test_the_complete_idea_passes_its_gate(tmp_path):
+    report = checked(COMPLETE, tmp_path)
+    assert report.gate == "passed"
+    assert [arm.name for arm in report.arms] == ["baseline", "GentleSlope", "small outputs"]
+    assert len(report.signature) == 1
+
+
+def test_its_toy_notices_a_wrong_implementation(tmp_path):
+    wrong = COMPLETE.replace("fit + self.strength *", "fit + self.strength / 2 *")
+    assert checked(wrong, tmp_path).gate == "failed"
+
+
+def test_the_stepping_idea_trains(tmp_path):
+    assert "reached mse 0." in checked(STEPPING, tmp_path).summary
+
+
+def test_every_hook_and_field_is_taught():
+    assert all(f"| `{hook}(self" in PROMPT for hook in HOOKS)
+    for name in ("Batch", "Run", "Trained"):
+        (entry,) = re.findall(rf"^- `{name.lower()}` has (.*?)(?=^-|^$)", PROMPT, re.M | re.S)
+        assert all(f"`{field}" in entry for field in getattr(holdsup, name).__dataclass_fields__)
+
+
+@pytest.mark.parametrize("name", TRACKS)
+def test_the_shapes_are_those_of_the_track(name):
+    module, attribute = TRACKS[name].home.split(":")
+    track = getattr(import_module(f"holdsup._tracks.{module}"), attribute)()
+    (row,) = [line for line in PROMPT.splitlines() if re.match(rf"\| [^|]*`{name}`", line)]
+    shapes = [
+        str(("batch", *t.shape[1:])).replace("'", "") for t in track.rows() or track.data(0)[0]
+    ]
+    assert "| `{}` | `{}` |".format(*shapes) in row
