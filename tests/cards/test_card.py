@@ -190,7 +190,7 @@ def test_very_long_texts_fit_on_a_card(marked_up):
 
 
 def test_the_stores_card_is_the_same_before_and_after_its_report_is_filed(study, keep):
-    earlier, report = study("no_gain"), study("helps", name="small-outputs", seed=1)
+    earlier, report = (study(verdict, name="SmallOutputs") for verdict in ("no_gain", "helps"))
     with Store(keep(earlier, study(name="another idea"))) as store:
         first = write_card(earlier, store)
         path = write_card(report, store)

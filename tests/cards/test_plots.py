@@ -69,7 +69,7 @@ def test_differences_are_drawn_where_the_seeds_spread_would_hide_them(comparison
     figure = effect_plots.scores(comparison(([100, 200, 300], [99, 202, 297])).comparisons)
     svg = first_panel(figure)
     read = reader(svg, across=False)
-    assert figure.panels[0].title.endswith("less the seed's baseline")
+    assert figure.panels[0].title.endswith("baseline subtracted")
     assert [read(dot, "cy") for dot in marks(svg, "idea")] == pytest.approx([-1, 2, -3], abs=0.01)
 
 

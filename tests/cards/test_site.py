@@ -52,6 +52,14 @@ def test_a_classic_study_neither_hides_a_fair_verdict_nor_counts_as_a_win(study,
     assert "surviv" not in only_classic + both
 
 
+def test_a_win_over_another_baseline_names_it(study, keep, tmp_path):
+    report = study("helps", name="other")
+    report.comparisons[0].baseline = "WeakSgd"
+    named, usual = rows(holdsup.site(tmp_path / "site", store=keep(study("helps"), report)))
+    assert "against WeakSgd" in named
+    assert "against" not in usual
+
+
 def test_earlier_attempts_count_against_a_win(study, keep, tmp_path):
     store = keep(study("gate_failed"), study("no_gain"), study("hurts"), study("helps"))
     (row,) = rows(holdsup.site(tmp_path / "site", store=store))

@@ -72,8 +72,8 @@ def _extent(values: Iterable[float]) -> tuple[float, float]:
 
 
 def _round_ticks(low: float, high: float) -> Ticks:
-    power = math.floor(math.log10((high - low) / 6))
-    step = next(s for lead in (1, 2, 5, 10) if (s := lead * 10.0**power) >= (high - low) / 6)
+    power = math.floor(math.log10((high - low) / 7))
+    step = next(s for lead in (1, 2, 5, 10) if (s := lead * 10.0**power) >= (high - low) / 7)
     digits = math.floor(math.log10(max(abs(low), abs(high)))) - power + 1
     places = range(math.ceil(low / step), math.floor(high / step) + 1)
     return [(k * step, _label(k * step, digits)) for k in places]

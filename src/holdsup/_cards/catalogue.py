@@ -9,6 +9,7 @@ from holdsup._cards.discovery import RATE, Survival, survival
 from holdsup._cards.markup import clip, spaced
 from holdsup._cards.page import render
 from holdsup._cards.studies import Record, Study, records
+from holdsup._protocol.conclusion import BASELINE
 from holdsup._report import About, Verdict
 
 _ORDER = (*get_args(Verdict), "no_verdict", "classic")
@@ -69,5 +70,6 @@ def catalogue(studies: Sequence[Study]) -> str:
         tracks=sorted({entry.study.track for entry in entries}),
         tags=sorted({tag for entry in entries for tag in entry.tags}),
         wins=Counter(entry.survival.state for entry in entries if entry.survival),
+        own_baseline=BASELINE,
         rate=f"{RATE:.0%}",
     )

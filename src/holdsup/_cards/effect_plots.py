@@ -157,7 +157,7 @@ def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
             differences,
             axes.linear([0, *differences[drawn].tolist()]),
         )
-        title += ", less the seed's baseline"
+        title += "; baseline subtracted"
     x, x_title = axes.seeds([c.seeds[i] if c.seeds else None for i in drawn])
     if len(idea) > MOST_RUNS:
         x, x_title = axes.Axis(x.low, x.high), "pairs, in order of their difference"

@@ -21,7 +21,8 @@ class Study:
 
     @cached_property
     def file(self) -> str:
-        slug = "-".join(re.findall(r"[a-z0-9]+", self.name.lower()))[:48].rstrip("-")
+        parts = re.findall(r"[A-Z]+[a-z0-9]*|[a-z0-9]+", self.name)
+        slug = "-".join(parts).lower()[:48].rstrip("-")
         return f"{slug or 'idea'}-{identity(self.report)}.html"
 
     @property

@@ -1,5 +1,6 @@
 """Plots of how a study went: tuning, learning, and the mechanism's signature."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,19 +51,21 @@ def tuning(report: Report) -> Figure | None:
     if not varied or all(setting.score is None for setting in tried):
         return None
     higher = _tuning_is_upward(report)
-    y = _tuning_axis(tried, higher)
+    profiles = {name: _profile(name, tried, higher) for name in varied[:MOST_PANELS]}
+    drawn, chosen = [s for p in profiles.values() for s in p], [s for s in tried if s.chosen]
+    y = _tuning_axis(drawn, chosen, higher)
     title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
     title += words.direction(higher) + ", log scale" * y.log
-    panels = [Panel(title, _knob(name, tried, y, higher)) for name in varied[:MOST_PANELS]]
+    panels = [Panel(title, _knob(n, profile, chosen, y, higher)) for n, profile in profiles.items()]
     legend = [*((f"{arm.role} curve", arm.name) for arm in arms), ("chosen", "chosen setting")]
-    if any(setting.score is None for setting in tried):
+    if any(setting.score is None for setting in drawn):
         legend.append(("diverged", "diverged"))
-    if any(s.score is not None and not y.low <= s.score <= y.high for s in tried):
+    if any(s.score is not None and not y.low <= s.score <= y.high for s in drawn):
         legend.append(("below" if higher else "above", "off the scale"))
-    seeds = f", as its mean on the {plural(common, 'seed')} that all share" if common else ""
-    caption = f"Each dot is a setting{seeds}. Lines follow the best score at each value."
+    seeds = f", on the {plural(common, 'seed')} that all settings share" if common else ""
+    caption = f"The best setting tried at each value of a knob{seeds}."
     if any(len(setting.scores) > common for arm in arms for setting in arm.sweep):
-        caption += " A run-off on more seeds made the choice, so it need not be the best dot here."
+        caption += " A run-off on more seeds made the choice, so it need not be the best here."
     if len(varied) > MOST_PANELS:
         caption += f" These are the first {MOST_PANELS} of {len(varied)} knobs."
     return Figure("tuning", "Tuning", caption, panels, legend)
@@ -78,28 +81,46 @@ def _tuning_is_upward(report: Report) -> bool:
     return bool(report.comparisons) and report.comparisons[0].higher_is_better
 
 
-def _tuning_axis(tried: Sequence[Tried], higher: bool) -> axes.Axis:
+def _profile(name: str, tried: Sequence[Tried], higher: bool) -> list[Tried]:
+    """Each arm's best setting at each value of one knob."""
+    at_value: dict[tuple[str, Value], list[Tried]] = defaultdict(list)
+    for setting in tried:
+        if name in setting.knobs:
+            at_value[setting.role, setting.knobs[name]].append(setting)
+    sign = -1 if higher else 1
+    return [
+        min(settings, key=lambda s: math.inf if s.score is None else sign * s.score)
+        for settings in at_value.values()
+    ]
+
+
+def _tuning_axis(drawn: Sequence[Tried], chosen: Sequence[Tried], higher: bool) -> axes.Axis:
     """Leave the far worst settings off the scale, or they would flatten the part that matters."""
-    scores = sorted((s.score for s in tried if s.score is not None), reverse=higher)
-    reach = 4 * abs(scores[3 * len(scores) // 4] - scores[0])
+    scores = sorted((s.score for s in drawn if s.score is not None), reverse=higher)
+    reach = 4 * abs(scores[3 * len(scores) // 4] - scores[0]) if scores else 0
     near = [score for score in scores if not reach or abs(score - scores[0]) <= reach]
-    return axes.fitting([*near, *(s.score for s in tried if s.chosen and s.score is not None)])
+    return axes.fitting([*near, *(s.score for s in chosen if s.score is not None)])
 
 
-def _knob(name: str, tried: Sequence[Tried], y: axes.Axis, higher: bool) -> Markup:
-    tried = [setting for setting in tried if name in setting.knobs]
-    x, places = _knob_axis([setting.knobs[name] for setting in tried])
-    canvas, best = Canvas(x, y, height=160), max if higher else min
+def _knob(
+    name: str, profile: Sequence[Tried], chosen: Sequence[Tried], y: axes.Axis, higher: bool
+) -> Markup:
+    x, places = _knob_axis([setting.knobs[name] for setting in profile])
+    canvas, worst = Canvas(x, y, height=160), y.low if higher else y.high
     for role in ("baseline", "idea"):
-        own = [(places[s.knobs[name]], s) for s in tried if s.role == role]
-        scores: dict[float, list[float]] = defaultdict(list)
-        for place, setting in own:
-            if setting.score is not None:
-                scores[place].append(setting.score)
-        profile = {place: best(scores[place]) for place in sorted(scores)}
-        canvas.path(list(profile.items()), f"curve {role}")
-        for place, setting in own:
-            _setting(canvas, place, setting, profile.get(place) == setting.score, higher)
+        scores = {places[s.knobs[name]]: s.score for s in profile if s.role == role}
+        finite = sorted((place, score) for place, score in scores.items() if score is not None)
+        canvas.path(finite, f"curve {role}")
+        for place, score in scores.items():
+            if score is not None and y.low <= score <= y.high:
+                canvas.dot((place, score), role, 3.6 if role == "baseline" else 2.8)
+            else:
+                glyph = "×" if score is None else "↓" if higher else "↑"
+                canvas.text((place, worst), glyph, f"glyph middle {role}", dy=-2 if higher else 9)
+    for setting in chosen:
+        if name in setting.knobs:
+            point = places[setting.knobs[name]], worst if setting.score is None else setting.score
+            canvas.dot(point, f"chosen {setting.role}", 9.5 if setting.role == "baseline" else 7)
     return canvas.finish(f"Tuning scores at each value of {clip(name, 40)}", clip(name, 40))
 
 
@@ -112,27 +133,13 @@ def _knob_axis(values: Sequence[Value]) -> tuple[axes.Axis, dict[Value, float]]:
     return axes.fitting(places.values(), 4, across=True), places
 
 
-def _setting(canvas: Canvas, place: float, setting: Tried, is_best: bool, higher: bool) -> None:
-    y, role, score = canvas.y, setting.role, setting.score
-    point = place, (y.low if higher else y.high) if score is None else score
-    if score is None or not y.low <= score <= y.high:
-        glyph = "×" if score is None else "↓" if higher else "↑"
-        canvas.text(point, glyph, f"glyph middle {role}", dy=-2 if higher else 9)
-    elif is_best or setting.chosen:
-        canvas.dot(point, role, 3.6 if role == "baseline" else 2.8)
-    else:
-        canvas.dot(point, f"{role} faint", 2.2)
-    if setting.chosen:
-        canvas.dot(point, f"chosen {role}", 8)
-
-
 def learning(report: Report) -> Figure | None:
     arms = [arm for arm in _rivals(report) if arm.curve]
     curves = {arm.role: points for arm in arms if (points := _curve_points(arm))}
     if not curves:
         return None
     points = [point for curve in curves.values() for point in curve]
-    x = axes.linear((step for step, *_ in points), across=True)
+    x = axes.linear([0, *(step for step, *_ in points)], across=True)
     canvas = Canvas(x, axes.fitting(score for _, *scores in points for score in scores), 160)
     for role, curve in curves.items():
         lower = [(step, low) for step, low, _, _ in curve]
@@ -204,6 +211,8 @@ def _observations(results: Sequence[CheckResult], description: str) -> Markup:
     lower = [(place, y.low if r.low is None else r.low) for place, r in edges]
     upper = [(place, y.high if r.high is None else r.high) for place, r in edges]
     canvas.path(lower + upper[::-1], "zone")
+    canvas.path([(at, r.low) for at, r in edges if r.low is not None], "axis")
+    canvas.path([(at, r.high) for at, r in edges if r.high is not None], "axis")
     canvas.path([(at, r.predicted) for at, r in edges if r.predicted is not None], "predicted")
     for place, r in marks:
         if r.passed and r.observed is not None:
