@@ -103,6 +103,7 @@ WORLDS = [
     ({"rows": 400}, "holds_up"),
     ({"rows": 10}, "inconclusive"),
     ({"diverges": 10}, "inconclusive"),
+    ({"diverges": 35_020}, "inconclusive"),  # only on a tuning seed after the run-off
     ({"protocol": "classic"}, "helps"),
     ({"toy": 3.0}, "gate_failed"),
 ]
@@ -179,6 +180,7 @@ def edited(report, path, change):
         ("arms.0.sweep.1.mean", 0.5, "mean"),
         ("arms.0.knobs.lr", 0.003, "tuning"),
         ("arms.0.sweep", [], "tuning"),
+        ("arms.1.sweep", lambda x: [s | {"scores": s["scores"][:16]} for s in x], "tuning"),
     ],
 )
 def test_each_edit_is_found(costly, path, change, kind):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from holdsup._audit.ledger import Ledger
-from holdsup._audit.sweeps import diverged_in_tuning
+from holdsup._audit.sweeps import chosen_scores
 from holdsup._errors import HoldsupError
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
+from holdsup._protocol.rules import RUNOFF_SEEDS, Rules
 from holdsup._report import Comparison, Design, Report
 
 _SCORES = {"baseline_scores", "idea_scores"}
@@ -49,13 +49,13 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
         idea = [arm for arm in report.arms if arm.role == "idea"]
         if not (rival and idea):
             ledger.mismatch("design", f"{where} compares an arm that is not among the arms.")
-        diverged = tuple(diverged_in_tuning(next(iter(a), None), design) for a in (rival, idea))
+        tuning = (chosen_scores(rival), chosen_scores(idea)) if rules.fair else ([], [])
         result = judge_scores(
             question,
             stated.baseline_scores,
             stated.idea_scores,
             seeds=rules.evaluation_seeds[: len(stated.idea_scores)],
-            runoff_diverged=diverged,
+            runoff_diverged=_diverged(tuning, len(rules.tuning_seeds)),
             rows_interval=stated.rows_interval,
         )
         if any(a != b for a, b in zip(stated.idea_scores, main.idea_scores, strict=False)):
@@ -66,9 +66,19 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
             ledger.mismatch("design", message)
             if result.effect in ("helps", "hurts"):
                 result.effect, result.limited_by = "inconclusive", "rows"
-        _check_stopping(where, question, result, rules, ledger)
+        short = any(0 < len(scores) < len(rules.tuning_seeds) for scores in tuning)
+        if role == "main" and result.effect == "helps" and short:
+            message = f"{where} is a win, but a chosen setting lacks some of its tuning seeds."
+            ledger.mismatch("tuning", message)
+        _check_stopping(where, question, result, _diverged(tuning, RUNOFF_SEEDS), rules, ledger)
         comparisons.append(result)
     return comparisons
+
+
+def _diverged(tuning: tuple[list[float | None], list[float | None]], most: int) -> tuple[int, int]:
+    """Each arm's divergences, on the tuning seeds that both have run."""
+    seeds = min(most, *map(len, tuning))
+    return tuning[0][:seeds].count(None), tuning[1][:seeds].count(None)
 
 
 def check_figures(where: str, stated: Comparison, computed: Comparison, ledger: Ledger) -> None:
@@ -106,7 +116,12 @@ def _rules(design: Design, ledger: Ledger) -> Rules:
 
 
 def _check_stopping(
-    where: str, question: Question, result: Comparison, rules: Rules, ledger: Ledger
+    where: str,
+    question: Question,
+    result: Comparison,
+    in_runoff: tuple[int, int],
+    rules: Rules,
+    ledger: Ledger,
 ) -> None:
     """Stopping anywhere but at the first decided look lets an author pick the answer."""
     pairs = result.n_idea
@@ -116,8 +131,10 @@ def _check_stopping(
         ledger.mismatch("design", f"{where} stops undecided at {pairs} of {rules.looks[-1]} pairs.")
     for look in (look for look in rules.looks if look < pairs):
         scores = result.baseline_scores[:look], result.idea_scores[:look]
-        earlier = judge_scores(question, *scores, runoff_diverged=result.runoff_diverged)
-        if earlier.effect != "inconclusive":
-            message = f"{where} was decided ({earlier.effect}) at {look} pairs, but ran to {pairs}."
+        # A win had to stand before the further tuning seeds were run, and after.
+        counts = {in_runoff, result.runoff_diverged}
+        effects = {judge_scores(question, *scores, runoff_diverged=n).effect for n in counts}
+        if "inconclusive" not in effects:
+            message = f"{where} was decided ({effects.pop()}) at {look} pairs, but ran to {pairs}."
             ledger.mismatch("design", message)
             return

@@ -6,33 +6,31 @@ from statistics import fmean
 from holdsup import _wording as words
 from holdsup._audit.ledger import Ledger
 from holdsup._knob import Value
+from holdsup._protocol.rules import RUNOFF_SEEDS
 from holdsup._report import Arm, Design, Setting
 
 
 def check_sweep(where: str, arm: Arm, design: Design, ledger: Ledger) -> None:
     """Recompute the mean of each setting, and which of them won."""
     for index, setting in enumerate(arm.sweep):
-        finite = [score for score in setting.scores if score is not None]
-        mean = fmean(finite) if finite else None
+        mean = _finite_mean(setting.scores)
         ledger.expect(f"{where}.sweep[{index}].mean", setting.mean, mean)
         setting.mean = mean
     if not arm.sweep:
         if arm.knobs and design.tuned_on is not None:
             ledger.mismatch("tuning", f"{arm.name} has a chosen setting, but no sweep.")
         return
-    seeds = max(len(setting.scores) for setting in arm.sweep)
-    if seeds != len(design.tuning_seeds):
-        ledger.mismatch(
-            "tuning",
-            f"The finalists of {arm.name} have {seeds} scores each, but the design has "
-            f"{len(design.tuning_seeds)} tuning seeds.",
-        )
+    seeds = min(RUNOFF_SEEDS, len(design.tuning_seeds))
+    finalists = [setting for setting in arm.sweep if len(setting.scores) >= seeds]
+    if not finalists:
+        ledger.mismatch("tuning", f"No setting of {arm.name} was run on {seeds} tuning seeds.")
+        return
     sign = -1 if design.tuning_higher_is_better else 1
 
     def rank(setting: Setting) -> tuple[int, float]:
-        return setting.scores.count(None), sign * (setting.mean or 0)
+        scores = setting.scores[:seeds]  # later seeds test the winner's stability, not its rank
+        return scores.count(None), sign * (_finite_mean(scores) or 0)
 
-    finalists = [setting for setting in arm.sweep if len(setting.scores) == seeds]
     best = min(finalists, key=rank)
     if arm.knobs not in [setting.knobs for setting in finalists if rank(setting) == rank(best)]:
         wrong_choice(arm, best, ledger)
@@ -46,10 +44,14 @@ def wrong_choice(arm: Arm, best: Setting, ledger: Ledger) -> None:
     )
 
 
-def diverged_in_tuning(arm: Arm | None, design: Design) -> int:
-    if arm is None or design.protocol != "fair":
-        return 0
-    return next((s.scores.count(None) for s in arm.sweep if s.knobs == arm.knobs), 0)
+def _finite_mean(scores: Sequence[float | None]) -> float | None:
+    finite = [score for score in scores if score is not None]
+    return fmean(finite) if finite else None
+
+
+def chosen_scores(arms: Sequence[Arm]) -> list[float | None]:
+    """The tuning scores of the first of these arms, at its chosen setting."""
+    return next((s.scores for arm in arms[:1] for s in arm.sweep if s.knobs == arm.knobs), [])
 
 
 def check_edge(arm: Arm, ledger: Ledger) -> None:
