@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from holdsup._knob import knob as knob
     from holdsup._report import About as About
     from holdsup._report import Report as Report
-    from holdsup._script import script as script
+    from holdsup._script.commands import script as script
     from holdsup._track import Track as Track
 
 _HOMES = {
@@ -49,7 +49,7 @@ _HOMES = {
     "prompt": "_agent:prompt",
     "propose": "_agent:propose",
     "run": "_bench.commands:run",
-    "script": "_script:script",
+    "script": "_script.commands:script",
     "site": "_cards:site",
 }
 

@@ -168,8 +168,8 @@ def permutation_p(baseline: ArrayLike, idea: ArrayLike) -> float:
         rest, rest_squares = pooled.sum() - total, np.square(pooled).sum() - squares
         variance = (squares - total**2 / k) / (k * (k - 1))
         variance += (rest_squares - rest**2 / (n - k)) / ((n - k) * (n - k - 1))
-        gap: Floats = np.abs(total / k - rest / (n - k))
-        return gap / np.sqrt(np.maximum(variance, _TIE**1.5))
+        gap = np.abs(total / k - rest / (n - k))
+        return np.asarray(gap / np.sqrt(np.maximum(variance, _TIE**1.5)))
 
     threshold = statistic((a[None] - centre) / scale)[0] * (1 - 1e-7) - _TIE
     if _log_choices(n, k) <= math.log(RESAMPLES):

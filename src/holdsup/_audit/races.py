@@ -55,7 +55,7 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
             stated.baseline_scores,
             stated.idea_scores,
             seeds=rules.evaluation_seeds[: len(stated.idea_scores)],
-            runoff_diverged=_diverged(tuning, len(rules.tuning_seeds)),
+            runoff_diverged=_diverged(tuning, STABILITY_SEEDS),
             rows_interval=stated.rows_interval,
         )
         if any(a != b for a, b in zip(stated.idea_scores, main.idea_scores, strict=False)):

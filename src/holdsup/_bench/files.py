@@ -54,7 +54,8 @@ def files_read() -> Iterator[set[str]]:
     """Collect the user's data files that Python opens meanwhile. Logs, being written, are not."""
     _install_hook()
     read: set[str] = set()
-    _watchers.append(opened := {})
+    opened: dict[str, bool] = {}
+    _watchers.append(opened)
     try:
         yield read
     finally:

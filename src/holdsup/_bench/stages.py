@@ -27,7 +27,7 @@ _SURVEY_TRIALS = 5  # a survey may take as long as this many trials
 
 
 def first_stage(settings: Settings, executor: Executor) -> Report:
-    survey = _survey(settings, executor, Errand(full_rehearsal=True))
+    survey = surveyed(settings, executor, Errand(full_rehearsal=True))
     checks = [check_result(check) for check in survey.checks]
     subject, track, gate = _subject(survey), survey.track, gate_of(checks)
     toy = {"passed": "Its toy checks pass.", "failed": "A toy check FAILS.", "absent": ""}[gate]
@@ -79,14 +79,16 @@ def both_stages(settings: Settings, executor: Executor, store: Store) -> Report:
             )
             cleanup.enter_context(trainer)
         meter.note("Loading the idea and running its checks")
-        survey = _survey(settings, executor, Errand(settings.engine, False, bool(settings.cluster)))
+        survey = surveyed(
+            settings, executor, Errand(settings.engine, False, bool(settings.cluster))
+        )
         if settings.margin is None and rules.fair:
             rules = replace(rules, margin=Margin.parse(survey.track.margin))
         checks = [check_result(check) for check in survey.checks]
         findings = Findings([], [], [], [])
         if gate_of(checks) != "failed" or settings.force:
             lab = IdeaLab(survey, store, trainer, meter, settings.trial_timeout)
-            findings = study(_race(survey, rules), lab)
+            findings = study(race_of(survey, rules), lab)
             for arm in findings.arms:
                 stacked, arm.engine_reason = lab.engine_of(arm.name, arm.role)
                 arm.engine = "stacked" if stacked else "loop"
@@ -97,7 +99,7 @@ def both_stages(settings: Settings, executor: Executor, store: Store) -> Report:
     return report
 
 
-def _survey(settings: Settings, executor: Executor, errand: Errand) -> Survey:
+def surveyed(settings: Settings, executor: Executor, errand: Errand) -> Survey:
     setup = Setup(
         idea=idea_reference(settings.idea),
         baseline=None if settings.baseline is None else idea_reference(settings.baseline),
@@ -122,7 +124,7 @@ def _track(settings: Settings) -> Reference | Dataset | None:
     return None if settings.track is None else track_reference(settings.track)
 
 
-def _race(survey: Survey, rules: Rules) -> Race:
+def race_of(survey: Survey, rules: Rules) -> Race:
     arms, track = survey.contenders(), survey.track
     if not rules.fair:
         arms = [classic_knobs(arm, track.classic_rates) for arm in arms]

@@ -1,5 +1,7 @@
 """The `holdsup` command. Each subcommand imports what it needs only when it runs."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +16,7 @@ _COMMANDS = {
     "check": "bench",
     "run": "bench",
     "list": "bench",
+    "script": "script",
     "compare": "compare",
     "audit": "audit",
     "site": "site",
@@ -47,3 +50,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="holdsup")
 def main() -> None:
     """Does a training idea hold up? Race it fairly against a tuned baseline."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a name that the terminal cannot spell is no error
+        sys.stdout.reconfigure(errors="backslashreplace")

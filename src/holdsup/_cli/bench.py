@@ -95,9 +95,10 @@ def run_command(
 @options.as_json
 def list_command(store: str, as_json: bool) -> None:
     """List tracks, models, bundled ideas and stored studies."""
+    from holdsup._bench.listing import list_all
     from holdsup._terminal import show_table
 
-    listing = holdsup.list(store=store)
+    listing = list_all(store=store)
     if as_json:
         click.echo(listing.model_dump_json())
         return

@@ -9,6 +9,8 @@ from holdsup._protocol.margin import Margin
 SCREENING_SEEDS = 4
 RUNOFF_SEEDS = 16
 FINALISTS = 3
+# With 8 pairs that makes 40 runs, of which a blow-up on one seed in ten escapes only 1.5%.
+STABILITY_SEEDS = 32
 FIRST_LOOK = 8
 FEWEST_SEEDS, MOST_SEEDS = 3, 1024
 

@@ -165,18 +165,29 @@ def _duel(idea: _Runner, rival: _Runner, role: Role, race: Race) -> Plan[Compari
             yield from idea.evaluate(pairs, baseline=rival)
         else:
             yield from together(rival.evaluate(pairs), idea.evaluate(pairs))
-        theirs, ours = rival.outcomes[:pairs], idea.outcomes[:pairs]
-        comparison = judge(
-            question,
-            [outcome.score for outcome in theirs],
-            [outcome.score for outcome in ours],
-            seeds=race.rules.evaluation_seeds[:pairs],
-            runoff_diverged=(rival.sweep.diverged, idea.sweep.diverged),
-            rows_interval=_over_rows(theirs, ours, question.level) if race.rules.fair else None,
-        )
+        comparison = _look(question, idea, rival, pairs, race.rules)
+        if role == "main" and comparison.effect == "helps":
+            yield from together(rival.sweep.test_stability(), idea.sweep.test_stability())
+            comparison = _look(question, idea, rival, pairs, race.rules)
         if comparison.effect != "inconclusive" or comparison.limited_by == "rows":
             break
     return comparison
+
+
+def _look(
+    question: Question, idea: _Runner, rival: _Runner, pairs: int, rules: Rules
+) -> Comparison:
+    theirs, ours = rival.outcomes[:pairs], idea.outcomes[:pairs]
+    # Divergences are compared on the tuning seeds that both arms have run.
+    seeds = min(rival.sweep.seeds_run, idea.sweep.seeds_run)
+    return judge(
+        question,
+        [outcome.score for outcome in theirs],
+        [outcome.score for outcome in ours],
+        seeds=rules.evaluation_seeds[:pairs],
+        runoff_diverged=(rival.sweep.diverged(seeds), idea.sweep.diverged(seeds)),
+        rows_interval=_over_rows(theirs, ours, question.level) if rules.fair else None,
+    )
 
 
 def _over_rows(

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 
 from holdsup._knob import WEIGHT_DECAY, Knob, Value
-from holdsup._protocol.rules import FINALISTS, RUNOFF_SEEDS, SCREENING_SEEDS, Rules
+from holdsup._protocol.rules import FINALISTS, RUNOFF_SEEDS, SCREENING_SEEDS, STABILITY_SEEDS, Rules
 from holdsup._protocol.trial import Contender, Plan, Trial, ask
 from holdsup._report import Caution, Setting
 
@@ -35,10 +35,13 @@ class Sweep:
         return self._named(self._winner()) if self._scores else {}
 
     @property
-    def diverged(self) -> int:
-        """How many tuning runs of the chosen setting diverged."""
-        scores = self._scores[self._winner()] if self._scores and self.rules.fair else []
-        return sum(not math.isfinite(score) for score in scores)
+    def seeds_run(self) -> int:
+        """On how many tuning seeds the chosen setting has run. The classic protocol has none."""
+        return max(map(len, self._scores.values()), default=0) if self.rules.fair else 0
+
+    def diverged(self, seeds: int) -> int:
+        """How often the chosen setting diverged on the first so many tuning seeds."""
+        return self._rank(self._winner(), seeds)[0] if seeds else 0
 
     def __len__(self) -> int:
         return len(self._scores)
@@ -78,6 +81,11 @@ class Sweep:
         yield from self._try(islice(untried, max(0, len(idea) - len(known))))
         yield from self._run_off(borrowed)
 
+    def test_stability(self) -> Plan[None]:
+        """Run the chosen setting on further tuning seeds, where a rare divergence may show."""
+        if self._scores and self.rules.fair:
+            yield from self._try([self._winner()], STABILITY_SEEDS)
+
     def _scan_other_knobs(self) -> Plan[None]:
         centre = self._leader()
         lines = [self._line(centre, axis) for axis in range(1, len(self._knobs))]
@@ -106,10 +114,11 @@ class Sweep:
         self._cut_short = True
 
     def _try(self, points: Iterable[Point], seeds: int = SCREENING_SEEDS) -> Plan[None]:
+        first = self.rules.tuning_seeds.start
         wanted = [
             (point, seed)
             for point in dict.fromkeys(points)
-            for seed in self.rules.tuning_seeds[len(self._scores.get(point, ())) : seeds]
+            for seed in range(first + len(self._scores.get(point, ())), first + seeds)
         ]
         # The classic protocol tunes on the very runs that it then reports.
         fair = self.rules.fair

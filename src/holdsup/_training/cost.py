@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from holdsup._idea import checked_loss
+from holdsup._idea import checked_loss, overrides
 from holdsup._protocol.trial import Trial
 from holdsup._training.flops import FlopCounter
 from holdsup._training.loop import batches, run_steps
-from holdsup._training.stacked.updates import has_standard_update
 from holdsup._training.trainee import Lesson, Trainee
 
 _ADAMW_FLOPS = 8  # for each weight and step, as the counter finds for torch.optim.AdamW
@@ -18,7 +17,7 @@ def cost_of(lesson: Lesson, trial: Trial, *, stacked: bool) -> dict[str, Any]:
     lesson.arena.splits(trial.seed)  # making the data is no arm's cost
     with counter.counting():
         trainee = Trainee(lesson, trial)
-    if stacked and has_standard_update(lesson.idea):
+    if stacked and not any(overrides(lesson.idea, hook) for hook in ("optimizer", "scheduler")):
         _count_by_batch_size(trainee, counter)
     else:
         with counter.counting():

@@ -27,6 +27,9 @@ _PER_FACTORISATION = 10  # times m·n·min(m, n): between a Cholesky and a full 
 class Observer(TorchDispatchMode):
     """Sees every operation that torch runs."""
 
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # or torch would spend seconds importing its compiler

@@ -158,7 +158,7 @@ def leaving_others_alone(who: str) -> Iterator[None]:
 
 def _common_ground() -> dict[str, object]:
 
-    holders = Idea, Track, Arena, Trainee, *Track.__subclasses__(), torch.nn.functional
+    holders: list[Any] = [Idea, Track, Arena, Trainee, *Track.__subclasses__(), torch.nn.functional]
     return {
         "torch's default dtype": torch.get_default_dtype(),
         "torch's gradient mode": torch.is_grad_enabled(),

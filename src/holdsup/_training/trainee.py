@@ -139,7 +139,7 @@ class Trainee:
 
 
 def listed_checks(hook: str, returned: object) -> list[Check]:
-    checks = list(returned) if isinstance(returned, Iterable) else [returned]
+    checks: list[Any] = list(returned) if isinstance(returned, Iterable) else [returned]
     for check in checks:
         if not isinstance(check, Check):
             raise BadReturn(hook, f"must yield holdsup.Check objects, not {type(check).__name__}.")

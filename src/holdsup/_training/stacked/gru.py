@@ -23,7 +23,8 @@ def gru_layer(x: Tensor, h: Tensor, w_ih: Tensor, w_hh: Tensor, *biases: Tensor)
     state_gates, state_candidate = from_state.split(2 * hidden, dim=1)
     input_gates, input_candidate = from_input.split(2 * hidden, dim=1)
     matrix = torch.cat([state_gates + input_gates, 2 * state_candidate, 2 * input_candidate], dim=1)
-    states: Tensor = _Recurrence.apply(matrix, x.permute(2, 0, 3, 1), h.mT)
+    x = x.permute(2, 0, 3, 1)
+    states: Tensor = _Recurrence.apply(matrix, x, h.mT)  # type: ignore[no-untyped-call]
     return states.permute(1, 3, 0, 2)
 
 

@@ -46,7 +46,7 @@ class _Whole(torch.autograd.Function):
 
 
 def _on_whole_stack(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
-    result: Tensor = _Whole.apply(function, *tensors)
+    result: Tensor = _Whole.apply(function, *tensors)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -57,12 +57,14 @@ class StackRules(TorchFunctionMode):
         """`anchor` is any tensor that differs by trial; it tells `vmap` that a draw does too."""
         super().__init__()
         self._generators, self._anchor = generators, anchor
+        self.applied = False
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
         if func is torch.gru:
+            self.applied = True
             return _gru(*args)
         if func in _DRAWS and kwargs.get("generator") is None:
             return self._draw(lambda g: _DRAWS[func](*args, **{**kwargs, "generator": g}))
@@ -77,6 +79,7 @@ class StackRules(TorchFunctionMode):
 
     def _draw(self, draw: Callable[[torch.Generator], Tensor]) -> Tensor:
         """Each trial draws from its own stream, just what it would draw on the loop."""
+        self.applied = True
         return _on_whole_stack(
             lambda _: torch.stack([draw(generator) for generator in self._generators]), self._anchor
         )

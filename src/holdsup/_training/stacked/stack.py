@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import islice
 
 import torch
@@ -14,10 +15,9 @@ from holdsup._training.stacked import Unstackable, guards
 from holdsup._training.stacked.rules import StackRules
 from holdsup._training.stacked.updates import (
     Gradients,
-    IdleParameters,
+    NotPlainAdamW,
     OwnOptimizers,
     SharedAdamW,
-    has_standard_update,
 )
 from holdsup._training.stacked.weights import Sockets, Weights
 from holdsup._training.trainee import Lesson, Trainee
@@ -35,12 +35,10 @@ def train_stack(lesson: Lesson, trials: Sequence[Trial]) -> list[Outcome]:
 
 
 def train_weights(lesson: Lesson, trials: Sequence[Trial]) -> list[Trainee]:
-    if has_standard_update(lesson.idea):
-        try:
-            return _Stack(lesson, trials, SharedAdamW).train()
-        except IdleParameters:
-            pass
-    return _Stack(lesson, trials, OwnOptimizers).train()
+    try:
+        return _Stack(lesson, trials, SharedAdamW).train()
+    except NotPlainAdamW:
+        return _Stack(lesson, trials, OwnOptimizers).train()
 
 
 class _Stack:
@@ -66,6 +64,7 @@ class _Stack:
             for name, value in trials[0].knobs.items()
             if any(trial.knobs[name] != value for trial in trials)
         }
+        self.needs_rules = True
         self.losses = torch.vmap(self._loss)
 
     def train(self) -> list[Trainee]:
@@ -121,8 +120,10 @@ class _Stack:
         own = {name: vars(idea)[name] for name in given}
         vars(idea).update(given)
         try:
-            with self.sockets.holding(varying[count:]), StackRules(self.generators, y):
+            rules = StackRules(self.generators, y) if self.needs_rules else None
+            with self.sockets.holding(varying[count:]), rules or nullcontext():
                 loss = idea.loss(self.first.model, Batch(x, y, self.arena.track.criterion))
+            self.needs_rules = rules is not None and rules.applied  # they slow every operation
             if any(vars(idea)[name] is not value for name, value in given.items()):
                 raise Unstackable("it changes its knobs as it runs")
         finally:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from holdsup._idea import Idea, cosine, overrides
+from holdsup._idea import cosine, overrides
 from holdsup._training.stacked import Unstackable
 from holdsup._training.stacked.weights import Weights, flattened, tensors_of
 from holdsup._training.trainee import Trainee
@@ -17,25 +17,26 @@ _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8  # torch.optim.AdamW's defaults
 Gradients = Sequence[Tensor | None]
 
 
-class IdleParameters(Unstackable):
-    """AdamW skips a parameter without a gradient, decay and all; one shared pass cannot."""
-
-
-def has_standard_update(idea: Idea) -> bool:
-    return not any(overrides(idea, hook) for hook in ("optimizer", "scheduler", "step"))
+class NotPlainAdamW(Unstackable):
+    """One shared pass would differ from the trials' own optimizers."""
 
 
 class SharedAdamW:
-    """The standard optimizer and schedule. They are elementwise, so one pass serves all trials."""
+    """AdamW on the standard schedule. It is elementwise, so one pass serves all trials."""
 
     def __init__(self) -> None:
         self._rates: list[tuple[float, float]] = []
 
     def enrol(self, trainee: Trainee) -> None:
         self._steps, self._constant = trainee.steps, trainee.arena.constant_rate
-        self._rates.append((float(trainee.idea.lr), float(trainee.idea.weight_decay)))
-        if min(self._rates[-1]) < 0:
-            raise Unstackable("its learning rate or weight decay is negative")
+        if overrides(trainee.idea, "scheduler"):
+            raise NotPlainAdamW
+        rates = trainee.idea.lr, trainee.idea.weight_decay
+        if overrides(trainee.idea, "optimizer"):  # if not, torch.optim's slow first call is spared
+            rates = _plain_rates(trainee.idea.optimizer(trainee.model), trainee.model)
+        if not all(isinstance(rate, int | float) and rate >= 0 for rate in rates):
+            raise NotPlainAdamW
+        self._rates.append(rates)
 
     def start(self, weights: Weights) -> None:
         self._weights = weights
@@ -47,7 +48,7 @@ class SharedAdamW:
         weights, share = self._weights, 1.0 if self._constant else cosine(step, self._steps)
         present = [gradient for gradient in gradients if gradient is not None]
         if len(present) < len(gradients):
-            raise IdleParameters("some of its parameters get no gradient")
+            raise NotPlainAdamW  # which skips a parameter without a gradient, decay and all
         gradient = flattened(present)
         self._mean.lerp_(gradient, 1 - _BETA1)
         self._square.lerp_(gradient.square_(), 1 - _BETA2)
@@ -56,6 +57,26 @@ class SharedAdamW:
         direction = torch.div(self._mean, scale, out=scale)
         weights.flat.mul_(1 - share * self._decay)
         weights.flat.addcmul_(direction, self._lr, value=-share * root / (1 - _BETA1 ** (step + 1)))
+
+
+def _plain_rates(optimizer: Optimizer, model: nn.Module) -> tuple[float, float]:
+    """The rate and decay of an AdamW over the whole model that differs in nothing else."""
+    if type(optimizer) is not torch.optim.AdamW or len(optimizer.param_groups) != 1:
+        raise NotPlainAdamW
+    group = optimizer.param_groups[0]
+    usual = {"betas": (_BETA1, _BETA2), "eps": _EPSILON, "amsgrad": False, "maximize": False}
+    if (
+        any(group[name] != value for name, value in usual.items())
+        or not group["decoupled_weight_decay"]
+        or "initial_lr" in group
+        or [*map(id, group["params"])] != [*map(id, model.parameters())]
+        or optimizer.state
+        or optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+        or "step" in vars(optimizer)
+    ):
+        raise NotPlainAdamW
+    return group["lr"], group["weight_decay"]
 
 
 class OwnOptimizers:

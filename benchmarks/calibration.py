@@ -1,0 +1,45 @@
+"""Does sequential evaluation err as rarely as it claims? Simulated studies, with no margin.
+
+python benchmarks/calibration.py [STUDIES]
+"""
+
+import sys
+
+import numpy as np
+from common import print_table
+
+from holdsup._protocol.judge import Question, judge
+from holdsup._protocol.margin import Margin
+from holdsup._protocol.rules import Rules
+
+LOOKS = Rules(Margin()).looks
+QUESTION = Question("gain", True, "baseline", "idea", looks=len(LOOKS))
+
+# Each case's true mean gain, and its noise, which has mean 0.
+CASES = {
+    "normal": (0, lambda rng, n: rng.normal(size=n)),
+    "heavy-tailed (t, 3 df)": (0, lambda rng, n: rng.standard_t(3, size=n)),
+    "tied (−1, 0 or 1)": (0, lambda rng, n: rng.integers(-1, 2, size=n)),
+    "skewed, rare large losses": (0, lambda rng, n: 1 - rng.exponential(size=n)),
+    "skewed, rare large gains": (0, lambda rng, n: rng.exponential(size=n) - 1),
+    "normal, gain of 0.5 sd": (0.5, lambda rng, n: rng.normal(size=n)),
+    "normal, gain of 2 sd": (2, lambda rng, n: rng.normal(size=n)),
+}
+
+
+def simulate(truth, gains):
+    for pairs in LOOKS:
+        result = judge(QUESTION, np.zeros(pairs), gains[:pairs])
+        if result.effect != "inconclusive":
+            break
+    return result.effect == "helps", result.interval[0] <= truth <= result.interval[1], pairs
+
+
+if __name__ == "__main__":
+    studies, rows = int(sys.argv[1]) if sys.argv[1:] else 10_000, []
+    for case, (truth, noise) in CASES.items():
+        rng = np.random.default_rng(0)
+        results = [simulate(truth, truth + noise(rng, LOOKS[-1])) for _ in range(studies)]
+        wins, covered, pairs = np.mean(results, axis=0)
+        rows.append([case, f"{wins:.2%}", f"{covered:.2%}", f"{pairs:.1f}"])
+    print_table(["Differences", "Called `helps`", "Interval covers the truth", "Mean pairs"], rows)

@@ -1,0 +1,48 @@
+"""Does each track leave room between an untrained model, its tuned baseline and the noise floor?
+
+python benchmarks/headroom.py
+"""
+
+import pkgutil
+
+import numpy as np
+import torch
+from common import print_table
+
+import holdsup
+from holdsup._tracks import TRACKS
+from holdsup._tracks.friedman import Friedman
+from holdsup._training.arena import Arena
+
+FLOORS = {"tabular": Friedman.DEVIATION**-2, "tabular-raw": 1, "dynamics": 0, "sequence": 0}
+SEEDS = 8
+
+
+def untrained(name, model):
+    arena = Arena(pkgutil.resolve_name(f"holdsup._tracks.{TRACKS[name].home}")(), model)
+    with torch.no_grad():
+        tests = [(arena.base_model(seed), *arena.splits(seed).test) for seed in range(SEEDS)]
+        return np.mean([arena.track.score(net(x), y).mean() for net, x, y in tests])
+
+
+if __name__ == "__main__":
+    rows = []
+    for name, track in TRACKS.items():
+        for model in track.models:
+            # The baseline against itself: tuned once, and decided at the first look.
+            report = holdsup.run(
+                "baseline", track=name, model=model, store=".holdsup/headroom", progress=False
+            )
+            scores, arm = report.comparisons[0].baseline_scores, report.arms[0]
+            accuracy = f" ({arm.accuracy:.0%} right)" if arm.accuracy else ""
+            rows.append(
+                [
+                    f"`{name}`, `{model}`",
+                    f"{untrained(name, model):.3g}",
+                    f"{np.mean(scores):.3g}{accuracy}",
+                    f"{FLOORS[name]:.2g}" if name in FLOORS else "unknown",
+                    f"{np.std(scores, ddof=1) / np.mean(scores):.0%}",
+                    f"{arm.knobs['lr']:.2g}",
+                ]
+            )
+    print_table(["Track", "Untrained", "Tuned", "Floor", "Seed-to-seed sd", "Best `lr`"], rows)
