@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 _HUGE, _TINY = 1e300, 1e-300  # within these, no sum or logarithm below leaves the floats
 _LABEL_ROOM = 36  # characters that fit side by side under a plot, on a phone
+_LOG_LEADS = ((1, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,))  # ticks in a decade, densest first
 
 Ticks = Sequence[tuple[float, str]]
 
@@ -45,7 +46,7 @@ def fitting(values: Iterable[float], ratio: float = 8, *, across: bool = False) 
     air = min((high**0.06) / (low**0.06), 1e3)
     low, high = low / air, high * air
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for leads in ((1, 2, 5), (1, 3), (1,)):
+    for leads in _LOG_LEADS[1:] if across else _LOG_LEADS:
         rungs = (float(f"{lead}e{decade}") for decade in decades for lead in leads)
         ticks = [(value, _label(value, 1)) for value in rungs if low <= value <= high]
         if len(ticks) <= 6:

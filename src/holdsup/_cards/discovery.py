@@ -24,14 +24,15 @@ class Survival:
 def survival(studies: Sequence[Study]) -> dict[Study, Survival]:
     """Benjamini-Hochberg over every study, with an entry for each win under the fair protocol.
 
-    Any other study enters with p = 1. It counts as a try, but a significant loss, or a win under
-    the classic protocol, must not lower the bar for the rest.
+    Any other study enters with p = 1. It counts as a try, but a significant loss, a classic win,
+    or the same win over again on the same seeds must not lower the bar for the rest.
     """
-    wins = {
-        study: study.main
+    last_on_its_seeds = {
+        (study.name, study.track, study.model, study.seed): study
         for study in studies
-        if study.outcome in WINS and not study.classic and study.main
+        if not study.classic
     }
+    wins = {s: s.main for s in last_on_its_seeds.values() if s.outcome in WINS and s.main}
     others = [1.0] * (len(studies) - len(wins))
     reported = stats.benjamini_hochberg([*map(_reported_p, wins.values()), *others])
     if_normal = stats.benjamini_hochberg([*map(_p_below_the_floor, wins.values()), *others])

@@ -23,6 +23,7 @@ MOST_RUNS = 64
 
 # Where seeds differ far more than arms, a pair's two dots would cover each other.
 _VISIBLE_GAP = 0.04  # of the axis
+_LINE = 49  # characters that fit above an interval, on a phone
 _ROW, _ROOMY_ROW = 56, 90  # pixels for an interval and its label, among many and among few
 
 
@@ -87,8 +88,8 @@ def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: s
         if span:
             canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
     canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
-    canvas.text((canvas.x.low, upper), label, "name", dy=-7)
     outcome = f"{amount(c.delta, c)} · {spaced(c.effect)}"
+    canvas.text((canvas.x.low, upper), clip(label, _LINE - len(outcome)), "name", dy=-7)
     canvas.text((canvas.x.high, upper), outcome, f"outcome end {c.effect}", dy=-7)
 
 

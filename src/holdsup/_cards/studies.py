@@ -34,6 +34,10 @@ class Study:
         return self.report.design.model if self.report.design else None
 
     @property
+    def seed(self) -> int | None:
+        return self.report.design.seed if self.report.design else None
+
+    @property
     def classic(self) -> bool:
         return self.report.design is not None and self.report.design.protocol == "classic"
 

@@ -99,7 +99,7 @@ def _tuning_axis(drawn: Sequence[Tried], chosen: Sequence[Tried], higher: bool) 
     scores = sorted((s.score for s in drawn if s.score is not None), reverse=higher)
     reach = 4 * abs(scores[3 * len(scores) // 4] - scores[0]) if scores else 0
     near = [score for score in scores if not reach or abs(score - scores[0]) <= reach]
-    return axes.fitting([*near, *(s.score for s in chosen if s.score is not None)])
+    return axes.fitting([*near, *(s.score for s in chosen if s.score is not None)], 4)
 
 
 def _knob(
@@ -140,7 +140,7 @@ def learning(report: Report) -> Figure | None:
         return None
     points = [point for curve in curves.values() for point in curve]
     x = axes.linear([0, *(step for step, *_ in points)], across=True)
-    canvas = Canvas(x, axes.fitting(score for _, *scores in points for score in scores), 160)
+    canvas = Canvas(x, axes.fitting((s for _, *scores in points for s in scores), 5), 160)
     for role, curve in curves.items():
         lower = [(step, low) for step, low, _, _ in curve]
         upper = [(step, high) for step, _, _, high in curve]
@@ -178,7 +178,7 @@ def signature(report: Report) -> Figure | None:
         results = [check for check in report.signature if check.name == name]
         results = [results[rank] for rank in spaced_ranks(len(results), MOST_POINTS)]
         title = f"{clip(name, 80)}: passed on {passed} of {plural(measured, 'seed')}"
-        panels.append(Panel(title, _observations(results, title)))
+        panels.append(_observations(results, title))
     legend = [("idea", "observed"), ("zone", "passes")]
     if any(check.predicted is not None for check in report.signature):
         legend.insert(1, ("predicted", "predicted"))
@@ -193,10 +193,11 @@ def signature(report: Report) -> Figure | None:
     return Figure("signature", "Predicted and observed", caption, panels, legend)
 
 
-def _observations(results: Sequence[CheckResult], description: str) -> Markup:
+def _observations(results: Sequence[CheckResult], title: str) -> Panel:
     """Against the prediction if that varies by seed; otherwise seed by seed."""
-    numbers = (n for r in results for n in (r.observed, r.predicted, r.low, r.high))
-    y = axes.linear(number for number in numbers if number is not None)
+    numbers = [
+        n for r in results for n in (r.observed, r.predicted, r.low, r.high) if n is not None
+    ]
     predicted = [r.predicted for r in results if r.predicted is not None]
     scatter = len(predicted) == len(results) and len(set(predicted)) > 1
     if scatter:
@@ -204,6 +205,7 @@ def _observations(results: Sequence[CheckResult], description: str) -> Markup:
     else:
         x, x_title = axes.seeds([r.seed for r in results])
         places = [float(place) for place in range(len(results))]
+    y = axes.linear(numbers) if scatter else axes.fitting(numbers, 30)
     canvas = Canvas(x, y, height=160)
     marks = sorted(zip(places, results, strict=True), key=lambda mark: mark[0])
     # Each seed's range is a step as wide as its place; a varying prediction's is a diagonal band.
@@ -220,4 +222,4 @@ def _observations(results: Sequence[CheckResult], description: str) -> Markup:
         else:
             point = place, y.high if r.observed is None else r.observed
             canvas.text(point, "×", "glyph middle miss", dy=5)
-    return canvas.finish(description, x_title)
+    return Panel(title + ", log scale" * y.log, canvas.finish(title, x_title))
