@@ -57,6 +57,17 @@ def test_the_better_side_and_the_wins_follow_the_metric(comparison, higher, left
     assert len(marks(first_panel(effect_plots.scores([c])), "won")) == (3 if higher else 1)
 
 
+def test_long_names_that_differ_only_at_the_end_stay_apart(comparison):
+    comparisons = comparison(*[([1, 2, 3], [2, 4, 5])] * 2).comparisons
+    for c in comparisons:
+        c.idea = "resnet50_imagenet_cosine_schedule_warmup_" + c.idea
+    names = marks(first_panel(effect_plots.intervals(comparisons)), "name")
+    assert [(name.text[:8], name.text[-5:]) for name in names] == [
+        ("resnet50", "arm 0"),
+        ("resnet50", "arm 1"),
+    ]
+
+
 def test_every_pair_is_drawn_at_its_scores(study):
     (c,) = study("no_gain").comparisons
     svg = first_panel(effect_plots.scores([c]))

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from holdsup import _wording as words
 from holdsup._cards import axes
 from holdsup._cards.answer import amount
-from holdsup._cards.markup import clip, spaced
+from holdsup._cards.markup import abridge, clip, spaced
 from holdsup._cards.svg import Canvas, Figure, Panel, Point, spaced_ranks
 from holdsup._report import Comparison
 
@@ -89,14 +89,14 @@ def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: s
             canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
     canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
     outcome = f"{amount(c.delta, c)} · {spaced(c.effect)}"
-    canvas.text((canvas.x.low, upper), clip(label, _LINE - len(outcome)), "name", dy=-7)
+    canvas.text((canvas.x.low, upper), abridge(label, max(12, _LINE - len(outcome))), "name", dy=-7)
     canvas.text((canvas.x.high, upper), outcome, f"outcome end {c.effect}", dy=-7)
 
 
 def _row_label(c: Comparison, several: bool) -> str:
     if c.role == "main" and several:
         return _subject(c)
-    return clip(f"{'control:' if c.role == 'control' else 'against'} {c.baseline}", 34)
+    return f"{'control:' if c.role == 'control' else 'against'} {abridge(c.baseline, 40)}"
 
 
 def _metric(c: Comparison) -> str:
@@ -104,7 +104,7 @@ def _metric(c: Comparison) -> str:
 
 
 def _subject(c: Comparison) -> str:
-    return f"{clip(c.idea, 15)} on {clip(c.task, 15)}" if c.task else clip(c.idea, 34)
+    return abridge(c.idea, 40) + (f" on {abridge(c.task, 40)}" if c.task else "")
 
 
 def scores(comparisons: Sequence[Comparison]) -> Figure | None:
@@ -175,7 +175,8 @@ def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
 
 
 def _strips(c: Comparison, y: axes.Axis, title: str) -> Panel:
-    canvas = Canvas(axes.Axis(-0.6, 1.6, [(0, clip(c.baseline, 20)), (1, clip(c.idea, 20))]), y)
+    names = abridge(c.baseline, 16), abridge(c.idea, 16)
+    canvas = Canvas(axes.Axis(-0.6, 1.6, list(enumerate(names))), y)
     arms = zip(("baseline", "idea"), (c.baseline_scores, c.idea_scores), _counted(c), strict=True)
     for place, (arm, raw, counted) in enumerate(arms):
         order, mean = counted.argsort(), float(counted.mean())

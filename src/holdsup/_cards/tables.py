@@ -118,7 +118,11 @@ def _comparison(c: Comparison, several: bool) -> Row:
 def methods(report: Report) -> str:
     """How the p-values of the table of comparisons were computed."""
     tests = dict.fromkeys(words.TESTS[c.test] for c in report.comparisons if c.test)
-    return f"Two-sided p by {'; '.join(tests)}. Detectable: at 80% power." if tests else ""
+    if not tests:
+        return ""
+    several = sum(c.role == "main" for c in report.comparisons) > 1
+    adjusted = "the number of comparisons (Holm)" if several else "the number of looks"
+    return f"Two-sided p by {'; '.join(tests)}; adjusted for {adjusted}. Detectable: at 80% power."
 
 
 def overall(report: Report) -> Table | None:
