@@ -15,13 +15,11 @@ from holdsup._report import Arm, Comparison, Report
 _COLOURS = {
     "holds_up": "green",
     "helps": "green",
-    "passed": "green",
     "helps_at_a_cost": "yellow",
     "inconclusive": "yellow",
     "no_gain": "blue",
     "hurts": "red",
     "gate_failed": "red",
-    "failed": "red",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -55,7 +53,7 @@ def as_text(report: Report) -> str:
 
 def _layout(report: Report) -> RenderableType:
     heading = plain(report.title, "bold")
-    if report.verdict:
+    if report.verdict and report.kind != "audit":  # an audit endorses nothing
         badge = f" {report.verdict.replace('_', ' ').upper()} "
         heading = Text.assemble((badge, f"bold reverse {_COLOURS[report.verdict]}"), " ", heading)
     table = Table.grid(padding=(0, 2))
@@ -76,7 +74,8 @@ def _rows(report: Report) -> Rows:
             f"a run of {overall.idea} beats one of {overall.baseline} with probability "
             f"{overall.probability:.2f} ({low:.2f} to {high:.2f}), over {overall.tasks} tasks",
         )
-    yield from _checks(report)
+    if report.kind != "script":  # which has neither toy nor signature
+        yield from _checks(report)
     yield from _arms(report)
     if report.claim and report.claim.worked is not None:
         said = "it worked" if report.claim.worked else "it did not work"
@@ -101,11 +100,11 @@ def _comparison(c: Comparison, *, brief: bool) -> Rows:
         yield label, f"{effect} against {c.baseline}: {amount(c.delta)}, {interval}"
         return
     yield label, f"{effect}: {amount(c.delta)}, {interval}; margin {words.margin(c)}"
-    task = f" on {c.task}" if c.task else ""
+    task, means = f" on {c.task}" if c.task else "", words.means(c)
     yield (
         "",
         f"{c.metric}{task} ({words.direction(c.higher_is_better)}): "
-        f"{c.baseline} {words.number(c.baseline_mean)}, {c.idea} {words.number(c.idea_mean)}, "
+        f"{c.baseline} {means[0]}, {c.idea} {means[1]}, "
         f"delta {words.number(c.delta, signed=True)}",
     )
     evidence = words.runs(c) + ("" if c.wins is None else f", {c.wins} won")
@@ -145,11 +144,12 @@ def _arms(report: Report) -> Rows:
     arms = {arm.role: arm for arm in report.arms if arm.role in ("baseline", "idea")}
     if len(arms) == 2 and (base := arms["baseline"].cost) and (idea := arms["idea"].cost):
         cost = f"{idea.seconds:.2g} s a run against {base.seconds:.2g} s"
+        if arms["baseline"].engine != arms["idea"].engine:
+            cost += ", on different engines"
+        if idea.parameters and base.parameters and idea.parameters != base.parameters:
+            cost = f"{idea.parameters:,} parameters against {base.parameters:,}; {cost}"
         if ratio := cost_ratio(report.arms):
-            cost = (
-                f"{ratio:.2f}× the baseline's FLOPs; {idea.parameters:,} parameters "
-                f"against {base.parameters:,}; {cost}"
-            )
+            cost = f"{ratio:.2f}× the baseline's FLOPs; {cost}"
         yield "Cost", cost
     if shown := [f"{a.name} {a.accuracy:.1%}" for a in arms.values() if a.accuracy is not None]:
         yield "Accuracy", ", ".join(shown)

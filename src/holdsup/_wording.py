@@ -22,6 +22,14 @@ def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str
     return f"{value + 0.0:{sign}.{digits}g}"
 
 
+def means(comparison: Comparison) -> tuple[str, str]:
+    """The baseline's and the idea's mean, with enough digits to show the gap between them."""
+    c, digits = comparison, 4
+    if c.delta and c.baseline_mean:
+        digits = min(12, max(4, 2 + math.ceil(math.log10(abs(c.baseline_mean / c.delta)))))
+    return number(c.baseline_mean, digits), number(c.idea_mean, digits)
+
+
 def percent(value: float | None, comparison: Comparison, *, signed: bool = True) -> str | None:
     """An amount as a share of the baseline's mean, where that is not zero."""
     if value is None or not comparison.baseline_mean:

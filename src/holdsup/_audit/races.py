@@ -10,7 +10,7 @@ from holdsup._audit.sweeps import chosen_scores
 from holdsup._errors import HoldsupError
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import RUNOFF_SEEDS, Rules
+from holdsup._protocol.rules import RUNOFF_SEEDS, STABILITY_SEEDS, Rules
 from holdsup._report import Comparison, Design, Report
 
 _SCORES = {"baseline_scores", "idea_scores"}
@@ -30,6 +30,7 @@ def judge_scores(
 def judge_table(stated: Comparison) -> Comparison:
     """A comparison of `holdsup compare`, before its correction. It has one look and no design."""
     question = _question(stated, stated, Margin.parse(stated.margin), looks=1)
+    question = replace(question, permutation=stated.p_permutation is not None)
     return judge_scores(question, stated.baseline_scores, stated.idea_scores, seeds=stated.seeds)
 
 
@@ -66,7 +67,7 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
             ledger.mismatch("design", message)
             if result.effect in ("helps", "hurts"):
                 result.effect, result.limited_by = "inconclusive", "rows"
-        short = any(0 < len(scores) < len(rules.tuning_seeds) for scores in tuning)
+        short = any(0 < len(scores) < STABILITY_SEEDS for scores in tuning)
         if role == "main" and result.effect == "helps" and short:
             message = f"{where} is a win, but a chosen setting lacks some of its tuning seeds."
             ledger.mismatch("tuning", message)

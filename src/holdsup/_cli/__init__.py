@@ -20,6 +20,8 @@ _COMMANDS = {
     "compare": "compare",
     "audit": "audit",
     "site": "site",
+    "propose": "agent",
+    "implement": "agent",
     "prompt": "agent",
 }
 

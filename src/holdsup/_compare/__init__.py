@@ -18,6 +18,8 @@ from holdsup._protocol.judge import Question
 from holdsup._protocol.margin import Margin
 from holdsup._report import Caution, Comparison, Report
 
+_MOST_ROWS_FOR_PERMUTATION = 5_000
+
 
 def compare(
     *results: Any,
@@ -67,6 +69,7 @@ def compare(
         idea="",
         margin=bar,
         paired=by_seed or bool(paired),
+        permutation=len(table) <= _MOST_ROWS_FOR_PERMUTATION,
     )
     comparisons = _races(question, runs, warnings)
     family.correct(comparisons)

@@ -28,6 +28,8 @@ class Question:
     looks: int = 1
     role: Role = "main"
     task: str | None = None
+    permutation: bool = True
+    """Whether to set a permutation p beside Welch's. It decides nothing, and takes time."""
 
     @property
     def level(self) -> float:
@@ -87,7 +89,8 @@ def judge(
     result.p_value = estimate.p_value
     result.p_adjusted = min(1.0, estimate.p_value * question.looks)
     result.mde = stats.detectable_errors(estimate.df, question.level) * estimate.standard_error
-    if not question.paired and len(baseline) + len(idea) <= _MOST_FOR_PERMUTATION:
+    affordable = question.permutation and len(baseline) + len(idea) <= _MOST_FOR_PERMUTATION
+    if affordable and not question.paired:
         result.p_permutation = stats.permutation_p(baseline, idea)
 
     effect = _effect(question, estimate, result.margin)
