@@ -88,7 +88,7 @@ class BifurcationMargin(Delayed):
 
     def signature(self, trained: holdsup.Trained) -> Iterator[Check]:
         model, baseline = precise_model(trained.model), precise_model(trained.baseline)
-        windows = precise_rows(trained.validation, 32).x[:, -WINDOW:]
+        windows = precise_rows(trained.validation, 32).x[:, :WINDOW]
         response = steady_response(delayed_core(model), windows)
         yield Check(
             "share of windows that settle", len(response.observed) / len(windows), at_least=0.5

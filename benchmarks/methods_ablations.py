@@ -1,0 +1,207 @@
+"""Variants of each idea, and measurements of the trained models, at the settings a study chose.
+
+`methods.py` runs these. Variants are not tuned afresh, and the intervals are not corrected for
+their number, so the tables explain a verdict and cannot change one.
+"""
+
+import functools
+import math
+import pkgutil
+
+import methods_arms as variants
+import numpy as np
+import torch
+
+import holdsup
+from holdsup._protocol.trial import Trial
+from holdsup._stats import paired
+from holdsup._tracks import TRACKS
+from holdsup._tracks.copying import _DELAY, _SYMBOLS
+from holdsup._tracks.pendulum import Pendulum
+from holdsup._training.arena import Arena
+from holdsup._training.loop import run_steps
+from holdsup._training.trainee import Lesson, Trainee
+from holdsup.ideas import bifurcation_margin, cramer_rao, knieper, prepared_packet
+from holdsup.ideas._forcing import steady_response
+from holdsup.ideas._shared import precise_model
+from holdsup.methods import DelayedRNN, linearised_gain, rollout_gain
+
+SEEDS = range(16)
+
+
+class LongPendulum(Pendulum):
+    length = 32
+
+
+@functools.cache
+def arena(track):
+    return Arena(pkgutil.resolve_name(f"holdsup._tracks.{TRACKS[track].home}")())
+
+
+def train(track, idea, knobs, stretch=1.0):
+    """One trained model a seed. `knobs` may be a list, with a setting for each."""
+    runs = []
+    for seed, setting in zip(
+        SEEDS, knobs if isinstance(knobs, list) else [knobs] * len(SEEDS), strict=True
+    ):
+        runs.append(Trainee(Lesson(arena(track), idea(), stretch), Trial(setting, seed, "tuning")))
+        run_steps(runs[-1])
+    return runs
+
+
+@torch.no_grad()
+def test_loss(run, rows=None):
+    x, y = rows or run.data.test
+    return float(run.arena.track.criterion(run.model.eval()(x), y)) * run.data.score_unit
+
+
+def long_loss(track, run):
+    """On 32 pendulum steps for 8; a delay of 8 for 4; or 8 blank rows after each digit."""
+    x, y = run.data.test
+    if track == "dynamics":
+        torch.manual_seed(run.trial.seed)
+        return test_loss(run, LongPendulum().draw(2000))
+    if track == "sequence":
+        return test_loss(run, (torch.cat([x[:, : _SYMBOLS + _DELAY], x[:, _SYMBOLS:]], dim=1), y))
+    return test_loss(run, (torch.nn.functional.pad(x, (0, 0, 0, 8)), y))
+
+
+def table(arms, measure=lambda run, first: {}):
+    """Mean test loss and its change from the first arm's; other columns are medians over seeds."""
+    first, lines = next(iter(arms.values())), []
+    reference = np.array([test_loss(run) for run in first])
+    for name, runs in arms.items():
+        losses = np.array([test_loss(run) for run in runs])
+        change = "–"
+        if runs is not first and np.isfinite(losses).all():
+            estimate = paired((losses - reference) / reference.mean(), 0.05)
+            change = "{:+.1%} ({:+.1%} to {:+.1%})".format(estimate.delta, *estimate.interval)
+        measured = [measure(*pair) for pair in zip(runs, first, strict=True)]
+        cells = [summary([row[column] for row in measured]) for column in measured[0]]
+        lines.append([name, f"{losses.mean():.4g}", change, *cells])
+    header = ["Arm", "Test loss", "Change (95% interval)", *measured[0]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["-"] * len(header), *lines])
+
+
+def summary(values):
+    if isinstance(values[0], bool):
+        return f"{sum(values)} of {len(values)}"
+    finite = [float(value) for value in values if math.isfinite(value)]
+    return f"{np.median(finite):.3g}" if finite else "–"
+
+
+def chosen(report):
+    """The baseline's setting, the idea's, and then each control's."""
+    return [arm.knobs for arm in report.arms if arm.role != "equal_cost"]
+
+
+def of_cramer_rao(track, report):
+    plain, tuned, fixed, centred = chosen(report)
+    arms = {"No noise": train(track, holdsup.Idea, plain)}
+    for label, knobs in (f"σ = {tuned['sigma']:.2g}", tuned), ("σ = 0.01", tuned | {"sigma": 0.01}):
+        runs = arms[f"Controller, {label}"] = train(track, cramer_rao.CramerRao, knobs)
+        ends = [knobs | {"end": run.log["beta"][-1]} for run in runs]
+        arms[f"Geometric to the same end, {label}"] = train(track, variants.GeometricNoise, ends)
+    arms[f"Fixed noise, σ = {fixed['sigma']:.2g}"] = train(track, cramer_rao.FixedNoise, fixed)
+    arms[f"Centred loss, σ = {centred['sigma']:.2g}"] = train(
+        track, cramer_rao.CentredLoss, centred
+    )
+
+    def measure(run, _):
+        ratios = run.log["ratio"] or [math.nan]
+        return {
+            "Final β": (run.log["beta"] or [math.nan])[-1],
+            "Surrogate ρ, mean": np.mean(ratios),
+            "Surrogate ρ, largest": max(ratios),
+        }
+
+    return table(arms, measure)
+
+
+def of_knieper(track, report, spectral):
+    plain, tuned, _ = chosen(report)
+    default = tuned | {"strength": 0.03}
+    arms = {
+        "Plain GRU": (holdsup.Idea, plain),
+        "Spectral-normalised": (variants.SpectralGRU, chosen(spectral)[1]),
+        f"Penalty, tuned (λ = {tuned['strength']:.2g})": (knieper.Knieper, tuned),
+        "Penalty, λ = 0.03": (knieper.Knieper, default),
+        "Hinge, λ = 0.03": (variants.Hinged, default),
+    }
+    if track == "dynamics":
+        arms |= {
+            "Soft maximum, λ = 0.03": (variants.Soft, default),
+            "Detached maximum, λ = 0.03": (variants.Detached, default),
+            "Final step, λ = 0.03": (knieper.FinalStep, default),
+            "H = 1, λ = 0.03": (variants.OneStep, default),
+        }
+
+    @functools.cache
+    @torch.no_grad()
+    def gains(run):
+        def step(state, input):
+            return run.model.rnn(input[:, None], state[None])[0][:, 0]
+
+        torch.manual_seed(run.trial.seed)
+        state, inputs = knieper.held_out_rollouts(run.model, run.data.validation[0][:256])
+        return rollout_gain(step, state, inputs), linearised_gain(step, state[:32], inputs[:32])
+
+    def measure(run, first):
+        gain, worst = gains(run)
+        fell = gain.median() <= 0.7 * gains(first)[0].median()
+        return {
+            "Median gain": gain.median(),
+            "95th percentile": gain.quantile(0.95),
+            "Worst direction": worst.median(),
+            "Long-rollout loss": long_loss(track, run),
+            "Target met": bool(fell and test_loss(run) <= 1.1 * test_loss(first)),
+        }
+
+    return table({name: train(track, *arm) for name, arm in arms.items()}, measure)
+
+
+def of_bifurcation_margin(track, report):
+    plain, tuned, decay = chosen(report)
+    default, margin = tuned | {"strength": 0.1}, bifurcation_margin.BifurcationMargin
+    arms = {
+        "No penalty": (bifurcation_margin.Delayed, plain),
+        f"Penalty, tuned (λ = {tuned['strength']:.2g})": (margin, tuned),
+        "Penalty, λ = 0.1": (margin, default),
+        "Zero reference, λ = 0.1": (variants.ZeroReference, default),
+        "Weight decay on the taps": (bifurcation_margin.TapDecay, decay),
+        "One lag, as many parameters": (variants.SingleLag, plain),
+    }
+
+    @torch.no_grad()
+    def measure(run, _):
+        rnn, x = precise_model(run.model).rnn, run.data.validation[0][:16].double()
+        assert isinstance(rnn, DelayedRNN)
+        window = rnn(x)[0][:, -8:]
+        margins, response = rnn.margins(window).amin(1), steady_response(rnn, x[:, :8])
+        return {
+            "Margin": margins.median(),
+            "Windows under 0.5": (margins < 0.5).double().mean(),
+            "Spectral radius": rnn.spectral_radius(window).median(),
+            "Windows that settle": len(response.observed) / len(x),
+            "Steady gain, 95th percentile": bifurcation_margin._quantile(response.observed, 0.95),
+            "Long-rollout loss": long_loss(track, run),
+        }
+
+    return table({name: train(track, *arm) for name, arm in arms.items()}, measure)
+
+
+def of_prepared_packet(track, report):
+    plain, tuned, *_ = chosen(report)
+    ratio = report.arms[1].cost.flops / report.arms[0].cost.flops
+    arms = {
+        "One model": (holdsup.Idea, plain),
+        "Packet": (prepared_packet.Packet, tuned),
+        f"One model, equal FLOPs ({ratio:.1f}× steps)": (holdsup.Idea, plain, ratio),
+        "One model, doubled batch": (variants.DoubledBatch, tuned),
+        "One prepared model": (variants.SinglePrepared, tuned),
+        "Unprepared replicas": (prepared_packet.Unprepared, tuned),
+        "Prediction ensemble": (variants.Ensemble, tuned),
+        "κ = 0": (variants.Uncoupled, tuned),
+        "Prepared once": (variants.PreparedOnce, tuned),
+    }
+    return table({name: train(track, *arm) for name, arm in arms.items()})
