@@ -140,6 +140,13 @@ class Arm(Model):
     engine_reason: str | None = None
 
 
+class Neighbour(Model):
+    """The baseline, half a step from its chosen setting, on the evaluation seeds."""
+
+    knobs: dict[str, Value]
+    scores: list[Number]
+
+
 class Comparison(Model):
     """One arm against another, with the scores that it was computed from."""
 
@@ -168,7 +175,9 @@ class Comparison(Model):
     test: Literal["sign_flip_exact", "sign_flip_sampled", "paired_t", "welch"] | None = None
     wins: int | None = None
     effect: Effect
-    limited_by: Literal["runs", "seeds", "rows", "divergence", "multiplicity"] | None = None
+    limited_by: Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity"] | None = (
+        None
+    )
     """Why the effect is inconclusive."""
     seeds_needed: int | None = None
     rows_interval: tuple[float, float] | None = None
@@ -179,6 +188,8 @@ class Comparison(Model):
     """None is a run that diverged."""
     runoff_diverged: tuple[int, int] = (0, 0)
     """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
+    neighbours: list[Neighbour] = []
+    """Run only to test a win, which must beat each of them too."""
 
 
 class Overall(Model):

@@ -8,12 +8,13 @@ import numpy as np
 from holdsup._audit.ledger import Ledger
 from holdsup._audit.sweeps import chosen_scores
 from holdsup._errors import HoldsupError
+from holdsup._protocol.conclusion import BASELINE
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import RUNOFF_SEEDS, STABILITY_SEEDS, Rules
 from holdsup._report import Comparison, Design, Report
 
-_SCORES = {"baseline_scores", "idea_scores"}
+_SCORES = {"baseline_scores", "idea_scores", "neighbours"}
 
 
 def judge_scores(
@@ -58,6 +59,7 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
             seeds=rules.evaluation_seeds[: len(stated.idea_scores)],
             runoff_diverged=_diverged(tuning, STABILITY_SEEDS),
             rows_interval=stated.rows_interval,
+            neighbours=stated.neighbours,
         )
         if any(a != b for a, b in zip(stated.idea_scores, main.idea_scores, strict=False)):
             message = f"{where} and comparisons[0] give the idea different scores on one seed."
@@ -70,6 +72,10 @@ def judge_study(report: Report, design: Design, ledger: Ledger) -> list[Comparis
         short = any(0 < len(scores) < STABILITY_SEEDS for scores in tuning)
         if role == "main" and result.effect == "helps" and short:
             message = f"{where} is a win, but a chosen setting lacks some of its tuning seeds."
+            ledger.mismatch("tuning", message)
+        has_neighbours = rules.fair and report.kind != "script" and stated.baseline == BASELINE
+        if result.effect == "helps" and has_neighbours and not stated.neighbours:
+            message = f"{where} is a win, but lacks the scores of the baseline's neighbours."
             ledger.mismatch("tuning", message)
         _check_stopping(where, question, result, _diverged(tuning, RUNOFF_SEEDS), rules, ledger)
         comparisons.append(result)
@@ -134,7 +140,8 @@ def _check_stopping(
         scores = result.baseline_scores[:look], result.idea_scores[:look]
         # A win had to stand before the further tuning seeds were run, and after.
         counts = {in_runoff, result.runoff_diverged}
-        effects = {judge_scores(question, *scores, runoff_diverged=n).effect for n in counts}
+        given = ({"runoff_diverged": n, "neighbours": result.neighbours} for n in counts)
+        effects = {judge_scores(question, *scores, **each).effect for each in given}
         if "inconclusive" not in effects:
             message = f"{where} was decided ({effects.pop()}) at {look} pairs, but ran to {pairs}."
             ledger.mismatch("design", message)

@@ -1,6 +1,7 @@
 """The two stages, as the coordinator leads them. Users' code runs only in the workers."""
 
 import math
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,13 @@ from pathlib import Path
 from holdsup import _wording as words
 from holdsup._bench.dataset import Dataset, read_dataset
 from holdsup._bench.lab import IdeaLab
-from holdsup._bench.references import Reference, idea_reference, names_table, track_reference
+from holdsup._bench.references import (
+    InFile,
+    Reference,
+    idea_reference,
+    names_table,
+    track_reference,
+)
 from holdsup._bench.settings import Settings
 from holdsup._bench.survey import Errand, Setup, Survey
 from holdsup._errors import HoldsupError
@@ -159,7 +166,14 @@ def _design(survey: Survey, rules: Rules) -> Design:
 
 def _subject(survey: Survey) -> Subject:
     idea, about = survey.arms[1], About(**survey.about)
-    return Subject(name=idea.name, fingerprint=idea.fingerprint, code=survey.code, about=about)
+    name, source = idea.name, survey.setup.idea
+    # Unrelated files often call their class the same, and must not share a history.
+    if (
+        isinstance(source, InFile)
+        and re.sub(r"[\W_]", "", source.path.stem).lower() != name.lower()
+    ):
+        name = f"{source.path.name}:{name}"
+    return Subject(name=name, fingerprint=idea.fingerprint, code=survey.code, about=about)
 
 
 def _warnings(survey: Survey) -> list[Caution]:

@@ -44,8 +44,8 @@ class Table:
 def result(c: Comparison) -> Facts:
     yield "Metric", f"{c.metric}, {words.direction(c.higher_is_better)}"
     if c.delta is not None:
-        yield f"Mean of {c.baseline}", words.number(c.baseline_mean)
-        yield f"Mean of {c.idea}", words.number(c.idea_mean)
+        yield f"Mean of {c.baseline}", words.means(c)[0]
+        yield f"Mean of {c.idea}", words.means(c)[1]
         yield "Effect", _both(c.delta, c, signed=True)
     if c.interval:
         yield f"{words.confidence(c)} interval", _interval(c.interval)
@@ -105,7 +105,7 @@ def _comparison(c: Comparison, several: bool) -> Row:
         "Task": c.task,
         "Against": c.baseline + " (control)" * (c.role == "control"),
         "Outcome": State(c.effect),
-        "Means": f"{words.number(c.idea_mean)} vs {words.number(c.baseline_mean)}",
+        "Means": " vs ".join(reversed(words.means(c))),
         "Effect": _both(c.delta, c, signed=True),
         "Interval": c.interval and f"{span(c.interval, c)} ({words.confidence(c)})",
         "Runs": f"{c.wins} of {c.n_idea} won" if c.wins is not None else words.runs(c),

@@ -87,7 +87,9 @@ def run_command(
 
         text = json.dumps(as_classic(report), allow_nan=False)
     as_json = as_json or layout == "json"
-    options.deliver(report, as_json=as_json, html=html, require=require, text=text)
+    options.deliver(
+        report, as_json=as_json, html=html, require=require, text=text, store=arguments["store"]
+    )
 
 
 @click.command("list")

@@ -78,8 +78,12 @@ def deliver(
     html: Path | None = None,
     require: list[str] | None = None,
     text: str | None = None,
+    store: str | None = None,
 ) -> None:
-    """Print a report, or `text` in its place; write its card; then enforce `--require`."""
+    """Print a report, or `text` in its place; write its card; then enforce `--require`.
+
+    With the `store` that the report is filed in, its card also shows the idea's other studies.
+    """
     if text is not None or as_json:
         click.echo(report.model_dump_json() if text is None else text)
     else:
@@ -88,10 +92,15 @@ def deliver(
         show(report)
     if html is not None:
         from holdsup._cards import card
+        from holdsup._store import Store
 
+        history = []
+        if store is not None and report.idea and Store.exists(store):
+            with Store(store) as opened:
+                history = opened.reports(report.idea.name)
         try:
             html.parent.mkdir(parents=True, exist_ok=True)
-            html.write_text(card(report), encoding="utf-8")
+            html.write_text(card(report, history), encoding="utf-8")
         except OSError as error:
             raise HoldsupError(f"Cannot write the card to {html}: {error.strerror}.") from error
     outcomes = [report.verdict] if report.verdict else [c.effect for c in report.comparisons]

@@ -42,4 +42,4 @@ def script_command(
     The program prints its scores as `name=value`, as `name: value` or in a JSON line.
     """
     report = holdsup.script(gpus=gpus.replace(",", " ").split(), **arguments)
-    options.deliver(report, as_json=as_json, html=html, require=require)
+    options.deliver(report, as_json=as_json, html=html, require=require, store=arguments["store"])

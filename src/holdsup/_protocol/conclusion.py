@@ -123,6 +123,8 @@ def _settle(main: Comparison) -> str:
         return "Get more rows; more seeds will not help."
     if main.limited_by == "divergence":
         return "Find out why runs diverge, and mend that first."
+    if main.limited_by == "tuning":
+        return f"More pairs may settle it: add --max-seeds {min(2 * main.n_idea, MOST_SEEDS)}."
     if main.seeds_needed is None or main.seeds_needed > MOST_SEEDS:
         return "The effect is too near the margin for any practical number of seeds to settle."
     return f"About {main.seeds_needed} pairs should settle it: add --max-seeds {main.seeds_needed}."

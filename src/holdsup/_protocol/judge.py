@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from holdsup import _stats as stats
 from holdsup._protocol.margin import Margin
-from holdsup._report import Caution, Comparison, Effect, Role
+from holdsup._report import Caution, Comparison, Effect, Neighbour, Role
 from holdsup._stats import Floats
 
 LEVEL = 0.05
@@ -44,6 +44,7 @@ def judge(
     seeds: Sequence[int | str] | None = None,
     runoff_diverged: tuple[int, int] = (0, 0),
     rows_interval: tuple[float, float] | None = None,
+    neighbours: Sequence[Neighbour] = (),
 ) -> Comparison:
     """Compare two arms. A score that is NaN or infinite is a run that diverged."""
     raw = np.asarray(baseline_scores, dtype=float), np.asarray(idea_scores, dtype=float)
@@ -66,6 +67,7 @@ def judge(
         idea_scores=raw[1].tolist(),
         runoff_diverged=runoff_diverged,
         rows_interval=rows_interval,
+        neighbours=list(neighbours),
     )
     if not (len(raw[0]) and len(raw[1])):
         result.limited_by = "runs"
@@ -107,6 +109,8 @@ def judge(
         result.limited_by = "divergence"
     elif effect != "no_gain" and not _rows_agree(rows_interval, estimate.delta):
         result.limited_by = "rows"
+    elif effect == "helps" and not _beats_neighbours(question, baseline, idea, neighbours):
+        result.limited_by = "tuning"
     else:
         result.effect = effect
     return result
@@ -162,6 +166,22 @@ def _survives_divergence(
         return False
     margin = question.margin.at(float(baseline[keep_baseline].mean()))
     return _effect(question, estimate, margin) == "helps"
+
+
+def _beats_neighbours(
+    question: Question, baseline: Floats, idea: Floats, neighbours: Sequence[Neighbour]
+) -> bool:
+    """Whether the gain is more than bad luck in the baseline's tuning. No margin is asked."""
+    worst = np.min if question.higher_is_better else np.max
+    for neighbour in neighbours:
+        scores = np.array(neighbour.scores[: len(idea)], dtype=float)
+        stand_in = worst(np.concatenate([baseline, idea, scores[np.isfinite(scores)]]))
+        if len(scores) < len(idea):
+            return False
+        estimate = stats.paired(idea - np.nan_to_num(scores, nan=stand_in), question.level)
+        if _effect(question, estimate, margin=0) != "helps":
+            return False
+    return True
 
 
 def _rows_agree(rows_interval: tuple[float, float] | None, delta: float) -> bool:

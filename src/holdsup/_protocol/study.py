@@ -15,7 +15,7 @@ from holdsup._protocol.rules import Rules
 from holdsup._protocol.trial import Contender, Lab, Outcome, Plan, Trial, ask, carry_out, together
 from holdsup._protocol.tuning import Sweep, expected_trials
 from holdsup._protocol.verdict import FREE_COST, cost_ratio
-from holdsup._report import Arm, Caution, CheckResult, Comparison, Cost, Curve, Role
+from holdsup._report import Arm, Caution, CheckResult, Comparison, Cost, Curve, Neighbour, Role
 
 SIGNATURE_RUNS = 16  # the signature is measured on the evaluation seeds up to this many
 
@@ -104,6 +104,7 @@ class _Runner:
         self._seeds = race.rules.evaluation_seeds
         self._counts_flops = race.counts_flops
         self._counted: list[Outcome] = []
+        self._beside: list[list[float]] = []  # for each evaluation seed, the neighbours' scores
 
     def evaluate(self, runs: int, baseline: "_Runner | None" = None) -> Plan[None]:
         """Bring the evaluation up to `runs` seeds; given a baseline, measure the signature too."""
@@ -119,6 +120,18 @@ class _Runner:
         )
         self.outcomes += outcomes
         self._counted += counted
+
+    def evaluate_neighbours(self, runs: int) -> Plan[None]:
+        settings, seeds = self.sweep.neighbours(), self._seeds[len(self._beside) : runs]
+        trials = [Trial(knobs, seed, "evaluation") for seed in seeds for knobs in settings]
+        outcomes = iter((yield from ask(self.arm, trials)))
+        self._beside += [[next(outcomes).score for _ in settings] for _ in seeds]
+
+    def neighbours(self, runs: int) -> list[Neighbour]:
+        return [
+            Neighbour(knobs=knobs, scores=[scores[index] for scores in self._beside[:runs]])
+            for index, knobs in enumerate(self.sweep.neighbours() if self._beside else [])
+        ]
 
     def signature(self) -> list[CheckResult]:
         runs = zip(self._seeds, self.outcomes, strict=False)
@@ -166,16 +179,23 @@ def _duel(idea: _Runner, rival: _Runner, role: Role, race: Race) -> Plan[Compari
         else:
             yield from together(rival.evaluate(pairs), idea.evaluate(pairs))
         comparison = _look(question, idea, rival, pairs, race.rules)
-        if role == "main" and comparison.effect == "helps":
-            yield from together(rival.sweep.test_stability(), idea.sweep.test_stability())
-            comparison = _look(question, idea, rival, pairs, race.rules)
+        if comparison.effect == "helps":  # only a win is worth the further runs that test it
+            stability = [r.sweep.test_stability() for r in (rival, idea) if role == "main"]
+            yield from together(rival.evaluate_neighbours(pairs), *stability)
+            comparison = _look(question, idea, rival, pairs, race.rules, rival.neighbours(pairs))
         if comparison.effect != "inconclusive" or comparison.limited_by == "rows":
             break
+    comparison.neighbours = rival.neighbours(pairs)  # an earlier look may have rested on them
     return comparison
 
 
 def _look(
-    question: Question, idea: _Runner, rival: _Runner, pairs: int, rules: Rules
+    question: Question,
+    idea: _Runner,
+    rival: _Runner,
+    pairs: int,
+    rules: Rules,
+    neighbours: Sequence[Neighbour] = (),
 ) -> Comparison:
     theirs, ours = rival.outcomes[:pairs], idea.outcomes[:pairs]
     # Divergences are compared on the tuning seeds that both arms have run.
@@ -187,6 +207,7 @@ def _look(
         seeds=rules.evaluation_seeds[:pairs],
         runoff_diverged=(rival.sweep.diverged(seeds), idea.sweep.diverged(seeds)),
         rows_interval=_over_rows(theirs, ours, question.level) if rules.fair else None,
+        neighbours=neighbours,
     )
 
 

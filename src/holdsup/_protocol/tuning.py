@@ -43,6 +43,13 @@ class Sweep:
         """How often the chosen setting diverged on the first so many tuning seeds."""
         return self._rank(self._winner(), seeds)[0] if seeds else 0
 
+    def neighbours(self) -> list[dict[str, Value]]:
+        """The settings half a step from the chosen one."""
+        if not (self._scores and self.rules.fair):
+            return []
+        own = self._winner()
+        return [self._named(point) for point in self._around(own, HALF_STEP) if point != own]
+
     def __len__(self) -> int:
         return len(self._scores)
 

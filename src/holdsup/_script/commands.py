@@ -11,7 +11,7 @@ from holdsup._filing import file_report
 from holdsup._progress import Meter
 from holdsup._protocol.conclusion import BASELINE, conclude
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
+from holdsup._protocol.rules import RUNOFF_SEEDS, STABILITY_SEEDS, Rules
 from holdsup._protocol.study import Findings, Race, study
 from holdsup._protocol.trial import Contender
 from holdsup._protocol.tuning import expected_trials
@@ -126,13 +126,17 @@ def _race(
 def _dry_run(race: Race, commands: Mapping[str, Command]) -> Report:
     theirs, ours = (expected_trials(arm.knobs, race.rules) for arm in (race.baseline, race.idea))
     tuning, looks = ours + (theirs and max(theirs, ours)), race.rules.looks
+    ranges = sum(knob.choices is None for knob in race.baseline.knobs.values())
+    retest = 2 * ranges * looks[0] + (STABILITY_SEEDS - RUNOFF_SEEDS) * (bool(theirs) + bool(ours))
     defaults = {name: knob.default for name, knob in race.idea.knobs.items()}
     example = commands["idea"].filled(race.rules.evaluation_seeds[0], defaults)
     return Report(
         kind="script",
         title="Dry run",
         summary=f"Expect about {tuning + 2 * looks[0]} to {tuning + 2 * looks[-1]} runs: about "
-        f"{tuning} to tune, then {2 * looks[0]} to {2 * looks[-1]} to evaluate. Nothing was run.",
+        f"{tuning} to tune, then {2 * looks[0]} to {2 * looks[-1]} to evaluate. "
+        + f"Testing a win takes {retest} more, or over. " * bool(retest)
+        + "Nothing was run.",
         next_step=f"Check that this prints {race.metric}: {shlex.join(example)}",
     )
 

@@ -36,9 +36,10 @@ _REHEARSAL_SEED = 2**31 - 1  # belongs to no study
 
 
 def take_survey(shop: Workshop, errand: Errand) -> Survey:
-    idea, project = shop.arms[1], shop.setup.project
+    idea = shop.arms[1]
     with files_read() as read_by_track, blaming(shop.track_name):
         notes = list(_track_notes(shop))
+    track = _track_facts(shop, _kept(shop, read_by_track | shop.read_by_track, errand))
     with files_read() as read_by_arms, loading.leaving_others_alone(idea.name):
         with blaming(idea.name, idea.idea):
             about = _about(idea.idea)
@@ -46,15 +47,12 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
             checks = listed_checks("toy", fresh(idea.idea, {}).toy())
         stackings = [_stacking(shop, arm, errand) for arm in shop.arms]
         rehearsed = _rehearse(shop, [stacking for stacking, _ in stackings], errand)
-    read_by_track |= shop.read_by_track
-    read_by_arms |= shop.read_by_arms
-    for path in read_by_track | read_by_arms:
-        project.files[path] = DataFile.at(path, carry=errand.carry_files)
+    files = _kept(shop, read_by_arms | shop.read_by_arms, errand)
 
     arms = [
         ArmFacts(
             name=arm.name,
-            fingerprint=_arm_fingerprint(shop, arm, read_by_arms),
+            fingerprint=_arm_fingerprint(shop, arm, files),
             knobs=_knobs(arm.idea, shop.arena),
             stacking=stacking,
             loop_reason=reason,
@@ -70,7 +68,7 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
             )
     return Survey(
         setup=replace(shop.setup, track=shop.track_source, software=software()),
-        track=_track_facts(shop, read_by_track | shop.read_by_arms),
+        track=track,
         arms=arms,
         about=about,
         code=_code(shop, idea),
@@ -80,6 +78,12 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
         notes=notes,
         versions={"python": platform.python_version(), "torch": str(torch.__version__)},
     )
+
+
+def _kept(shop: Workshop, paths: set[str], errand: Errand) -> set[str]:
+    for path in paths:
+        shop.setup.project.files[path] = DataFile.at(path, carry=errand.carry_files)
+    return paths
 
 
 def _knobs(idea: Idea, arena: Arena) -> dict[str, Knob]:

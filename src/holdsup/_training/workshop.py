@@ -60,18 +60,14 @@ class Workshop:
         self._importer = Importer(setup.project)
         with self.open():
             seed_globals(0, "model", self.device)  # for what a module draws as it is imported
+            # The track comes first where it can, so that what the idea reads is not charged to it.
+            if setup.track is not None:
+                self._load_track(setup.track)
             with files_read() as self.read_by_arms, loading.leaving_others_alone("The idea"):
                 self.arms = self._load_arms()
-            with files_read() as self.read_by_track:
-                self.track_source, self.track_name, track = self._load_track()
-                with blaming(self.track_name):
-                    self.arena = Arena(
-                        track,
-                        setup.model,
-                        study_seed=setup.seed,
-                        device=setup.device,
-                        constant_rate=setup.classic,
-                    )
+            if setup.track is None:
+                self._load_track(self._ideas_track())
+                self.read_by_track |= self.read_by_arms
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -123,15 +119,27 @@ class Workshop:
         baseline = loading.load(reference, Idea, self.setup.project)
         return LoadedArm(_name(baseline, reference), baseline, reference)
 
-    def _load_track(self) -> tuple[Reference | Dataset, str, Track]:
-        source, idea = self.setup.track, self.setup.idea
-        if isinstance(source, Dataset):
-            return source, source.name, TableTrack(source)
-        if source is None:
-            folder = idea.path.parent if isinstance(idea, InFile) else Path()
-            source = track_reference(self.arms[1].idea.track or DEFAULT_TRACK, folder)
-        track = loading.load(source, Track, self.setup.project)
-        return source, _given_name(source) or type(track).__name__, track
+    def _ideas_track(self) -> Reference:
+        folder = self.setup.idea.path.parent if isinstance(self.setup.idea, InFile) else Path()
+        return track_reference(self.arms[1].idea.track or DEFAULT_TRACK, folder)
+
+    def _load_track(self, source: Reference | Dataset) -> None:
+        setup, self.track_source = self.setup, source
+        with files_read() as self.read_by_track:
+            track: Track
+            if isinstance(source, Dataset):
+                track, self.track_name = TableTrack(source), source.name
+            else:
+                track = loading.load(source, Track, setup.project)
+                self.track_name = _given_name(source) or type(track).__name__
+            with blaming(self.track_name):
+                self.arena = Arena(
+                    track,
+                    setup.model,
+                    study_seed=setup.seed,
+                    device=setup.device,
+                    constant_rate=setup.classic,
+                )
 
 
 def _given_name(reference: Reference | None) -> str | None:
