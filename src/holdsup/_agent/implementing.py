@@ -1,0 +1,74 @@
+"""`implement`: from hypotheses to verdicts, as a batch that can be resumed."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from holdsup._agent.calling import REPAIRS, TIMEOUT, Agent
+from holdsup._bench.settings import Settings
+from holdsup._errors import HoldsupError
+from holdsup._report import Report
+from holdsup._store import DEFAULT_STORE, Store
+
+TRIAL_TIMEOUT = 300.0  # a model's code may never end, and a batch runs with nobody watching
+
+_NOTICE = (
+    "Notice: this runs the agent, and then the code that it writes, with your rights and no "
+    "sandbox. docs/agents.md shows how to use a container."
+)
+
+
+def implement(
+    hypothesis: str | Path,
+    *,
+    agent: str | Sequence[str],
+    track: str | Path | None = None,
+    target: str | None = None,
+    task: str | None = None,
+    model: str | None = None,
+    baseline: str | Path | None = None,
+    margin: str | float | None = None,
+    max_seeds: int = 64,
+    again: bool = False,
+    repairs: int = REPAIRS,
+    agent_timeout: float = TIMEOUT,
+    device: str = "cpu",
+    workers: int | None = None,
+    trial_timeout: float = TRIAL_TIMEOUT,
+    store: str | Path = DEFAULT_STORE,
+    progress: bool = True,
+) -> Report:
+    """Have an agent implement a hypothesis file, judge its code, and file the report in the store.
+
+    `agent` is a command that reads a prompt from standard input. It and its code run with your
+    rights. The other arguments are the flags of `holdsup implement`. A repeated call returns the
+    kept report, or goes on where it was interrupted. Raises `HoldsupError` if there is no verdict.
+    """
+    arguments = dict(locals())
+    ((_, outcome),) = implement_all([Path(arguments.pop("hypothesis"))], **arguments)
+    if isinstance(outcome, HoldsupError):
+        raise outcome
+    return outcome
+
+
+def implement_all(
+    paths: Sequence[Path],
+    *,
+    agent: str | Sequence[str],
+    again: bool,
+    repairs: int,
+    agent_timeout: float,
+    **options: Any,
+) -> Iterator[tuple[Path, Report | HoldsupError]]:
+    """Each file's report, or what kept it from one, as soon as that is known."""
+    caller, settings = Agent.parse(agent, agent_timeout, repairs), Settings("baseline", **options)
+    if settings.workers == 0:
+        raise HoldsupError("An agent's code is judged in a process of its own; drop --workers 0.")
+    print(_NOTICE, file=sys.stderr)
+    with settings.surveyor() as clean:
+        # Imported only now, while the workers are busy importing torch.
+        from holdsup._agent.batch import Batch
+
+        with Store(settings.store) as store:
+            yield from Batch(caller, settings, again, store, clean).outcomes(paths)

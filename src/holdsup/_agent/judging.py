@@ -1,0 +1,187 @@
+"""One attempt: the agent writes, and when it is gone, the judge runs both stages."""
+
+import secrets
+import shlex
+import shutil
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from holdsup._agent import prompting
+from holdsup._agent.calling import Agent, last_words
+from holdsup._agent.freezing import freeze, read_claim, verify
+from holdsup._agent.hypothesis import Hypothesis
+from holdsup._agent.ledger import Attempt, Ledger
+from holdsup._agent.race import Race, Segregated
+from holdsup._agent.scrutiny import scrutinise
+from holdsup._bench.settings import Settings
+from holdsup._bench.stages import both_stages, surveyed
+from holdsup._bench.survey import Errand, Survey
+from holdsup._errors import HoldsupError
+from holdsup._executors import Executor
+from holdsup._filing import file_report
+from holdsup._progress import Meter
+from holdsup._protocol.rules import first_seed
+from holdsup._protocol.verdict import WINS
+from holdsup._report import Caution, Report
+from holdsup._store import Store
+from holdsup._terminal import plain
+
+_STORE_CHANGED = (
+    "the store's reports or ledger changed while the agent ran. This verdict uses neither; but "
+    "unless another command of yours was running, do not trust the store's other entries."
+)
+
+
+@dataclass(frozen=True)
+class Proceedings:
+    hypothesis: Hypothesis
+    race: Race
+    agent: Agent
+    attempt: Attempt
+    earlier: Sequence[Attempt]
+    store: Store
+    clean: Executor
+    """Workers that never load an agent's code."""
+
+    def verdict(self) -> Report:
+        """Go on from wherever the attempt stands. An interruption leaves it standing there."""
+        try:
+            return self._resume() if self.attempt.state == "judging" else self._begin()
+        except (HoldsupError, RuntimeError, ValueError) as error:  # unforeseen code raises these
+            if isinstance(error.__cause__, OSError | sqlite3.Error):
+                raise  # a full disk is not the idea's fault, and must not cost it its seed
+            self.attempt.state, self.attempt.error = "failed", plain(str(error)).plain
+            self.attempt.save()
+            raise HoldsupError(self.attempt.error) from error
+
+    @property
+    def _settings(self) -> Settings:
+        idea = self.attempt.code / "idea.py"
+        return replace(self.race.settings, idea=idea, seed=self.attempt.seed or 0)
+
+    def _note(self, text: str) -> None:
+        Meter(self.race.settings.progress).note(text)
+
+    def _begin(self) -> Report:
+        problem = None
+        for _ in range(1 + self.agent.repairs):
+            problem = self._write(problem)
+            if not problem:
+                with self._settings.surveyor() as workers:
+                    try:
+                        survey = self._check(workers)
+                    except (HoldsupError, RuntimeError) as error:
+                        problem = str(error).replace(f"{self.attempt.code}/", "")[:10_000]
+                    else:
+                        self._draw_seed()
+                        return self._judge(survey, workers)
+            (self.attempt.round / "error.txt").write_text(problem, encoding="utf-8")
+        repairs = self.agent.repairs
+        raise HoldsupError(
+            f"The code in {self.attempt.code} does not run after {repairs} "
+            f"repair{'s' * (repairs != 1)}: {problem}"
+        )
+
+    def _resume(self) -> Report:
+        self._note("Going on with the frozen code, and the seed that was drawn for it")
+        with self._settings.surveyor() as workers:
+            return self._judge(self._check(workers), workers)
+
+    def _write(self, problem: str | None) -> str | None:
+        """One call of the agent, in a new folder outside the store. Returns what it must mend."""
+        attempt, race, text = self.attempt, self.race, self.hypothesis.markdown()
+        race.verify()
+        self._note("Sending an error back to the agent" if problem else "The agent is at work")
+        prompt = prompting.implementing(text, race.description, race.check_command, problem)
+        with TemporaryDirectory(prefix="holdsup-", ignore_cleanup_errors=True) as name:
+            work = Path(name)
+            if problem:
+                shutil.copytree(attempt.code, work, dirs_exist_ok=True)
+            (work / "hypothesis.md").write_text(text, encoding="utf-8")
+            attempt.rounds += 1
+            attempt.save()
+            before = self._holdings()
+            try:
+                self.agent.call(prompt, work, attempt.round)
+            finally:
+                shutil.rmtree(attempt.code, ignore_errors=True)  # in case the agent made it
+                attempt.files, problem = freeze(work, attempt.code)
+        if self._holdings() != before and not attempt.warnings:
+            attempt.warnings.append(Caution(code="store_changed", message=_STORE_CHANGED))
+        race.verify()
+        if "idea.py" not in attempt.files and not problem:
+            raise HoldsupError(
+                "The agent left no idea.py. It must read the prompt from standard input, and be "
+                f"allowed to write files in its working folder. {last_words(attempt.round)}"
+            )
+        return problem
+
+    def _holdings(self) -> object:
+        return self.store.report_texts(), Ledger(self.store.folder).records()
+
+    def _check(self, workers: Executor) -> Survey:
+        """What `holdsup check` runs. Only an error comes of it: a failed gate is a result."""
+        verify(self.attempt.code, self.attempt.files)
+        self._note("Checking the frozen code")
+        survey = surveyed(self._settings, workers, Errand(full_rehearsal=True))
+        verify(self.attempt.code, self.attempt.files)
+        return survey
+
+    def _draw_seed(self) -> None:
+        used = {first_seed(r.design.seed) for r in self.store.reports() if r.design} | {0}
+        while first_seed(seed := secrets.randbelow(2**31)) in used:
+            pass
+        shutil.rmtree(self._trials, ignore_errors=True)
+        # Kept before any trial runs, so that interrupting a study cannot buy another seed.
+        self.attempt.seed, self.attempt.state = seed, "judging"
+        self.attempt.save()
+
+    @property
+    def _trials(self) -> Path:
+        """The judge's own store, begun after the agent's end, so that it can hold no plant."""
+        return self.attempt.folder / "trials"
+
+    def _judge(self, survey: Survey, workers: Executor) -> Report:
+        attempt, settings, race = self.attempt, self._settings, self.race
+        race.verify()
+        clean_setup = replace(race.survey.setup, seed=settings.seed)
+        with Store(self._trials) as trials:
+            report = both_stages(settings, Segregated(workers, self.clean, clean_setup), trials)
+        self._note("Examining the idea's checks")
+        setup = replace(survey.setup, seed=settings.seed)
+        report.warnings += scrutinise(report, setup, race.files, workers, settings.trial_timeout)
+        verify(attempt.code, attempt.files)
+        self._amend(report)
+        file_report(report, self.store)
+        attempt.close(report)
+        shutil.rmtree(self._trials)
+        return report
+
+    def _amend(self, report: Report) -> None:
+        """The card speaks the hypothesis's words, and of the agent's only its claim."""
+        assert report.idea
+        report.kind, report.title = "implement", self.hypothesis.title
+        report.idea.name, report.idea.about = self.hypothesis.name, self.hypothesis.about
+        report.claim, problem = read_claim(self.attempt.code)
+        if report.claim and report.claim.worked is not None:
+            report.claim.agrees = report.claim.worked == (report.verdict in WINS)
+        if problem:
+            report.warnings.append(Caution(code="claim_incomplete", message=f"{problem}."))
+        report.warnings += [*self.attempt.warnings, *self._history()]
+        code = shlex.quote(str(self.attempt.code / "idea.py"))
+        report.next_step = f"{report.next_step} To go on by hand, give holdsup run a copy of {code}"
+
+    def _history(self) -> Iterator[Caution]:
+        # An attempt that never reached its seed saw no result, and was no chance to be lucky.
+        if tried := [a.verdict or "no verdict" for a in self.earlier if a.seed is not None]:
+            yield Caution(
+                code="earlier_attempts",
+                message=f"this hypothesis was raced before ({', '.join(tried)}), and every "
+                "attempt is another chance to be lucky.",
+            )
+        if self.hypothesis.repeats:
+            message = f"the hypothesis resembles the stored {self.hypothesis.repeats!r}."
+            yield Caution(code="repeat_hypothesis", message=message)

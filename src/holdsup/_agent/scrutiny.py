@@ -1,0 +1,176 @@
+"""Warnings about what the judge must take from the idea: its checks, controls and files.
+
+They never change a verdict, which stays a function of the report's numbers.
+"""
+
+import ast
+import math
+import re
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from holdsup import _wording as words
+from holdsup._bench.survey import Setup
+from holdsup._check import Check, passes
+from holdsup._errors import HoldsupError
+from holdsup._executors import Executor, Task
+from holdsup._knob import Value
+from holdsup._report import Caution, CheckResult, Report
+
+_OUT_OF_REACH = 1000  # a bound this many times further off than the observation's size is idle
+
+
+@dataclass(frozen=True)
+class Enquiry:
+    """Which experiments a worker is to make, and the tuned knobs for them."""
+
+    knobs: dict[str, Value]
+    baseline_knobs: dict[str, Value]
+    toy: bool
+    signature: bool
+    blind: bool
+
+
+@dataclass(frozen=True)
+class Traced:
+    check: Check
+    after_training_code: bool
+    """Whether any code that training runs had been called when the check was made."""
+
+
+@dataclass
+class Evidence:
+    """The null toy and signature are those of the idea with its training hooks removed."""
+
+    toy: list[Traced] = field(default_factory=list)
+    null_toy: list[Traced] = field(default_factory=list)
+    null_signature: list[Check] = field(default_factory=list)
+    blind: tuple[float, float] | None = None
+
+
+def scrutinise(
+    report: Report, setup: Setup, trusted: Container[str], executor: Executor, timeout: float | None
+) -> list[Caution]:
+    """`trusted` holds the paths of the track's and the baseline's files."""
+    sources = [m.source for m in setup.project.modules.values() if m.path not in trusted]
+    data = [path for path in setup.project.files if path not in trusted]
+    evidence = Evidence()
+    found = [*_idle_controls(report), *_reach(sources, data)]
+    if report.comparisons:
+        task = Task("holdsup._agent.knockouts:gather", _enquiry(report), "A probe", timeout)
+        try:
+            evidence = dict(executor.run(setup, [task]))[0]
+        except HoldsupError:
+            message = "the idea's code hung or crashed while its checks were being examined."
+            found.append(Caution(code="checks_unexamined", message=message))
+    independent = [
+        *(name for source in sources for name in _written_in(source)),
+        *(traced.check.name for traced in evidence.toy if not traced.after_training_code),
+        *_constant(report.signature, evidence.null_signature),
+    ]
+    idle = [c.name for c in (*report.checks, *report.signature) if _cannot_fail(c)]
+    return [
+        *_listed("check_independent", "does not depend on the code that trains", independent),
+        *_listed("check_cannot_fail", "accepts too much to fail", idle),
+        *_needless(evidence),
+        *_foreknowledge(report, evidence),
+        *found,
+    ]
+
+
+def _enquiry(report: Report) -> Enquiry:
+    knobs = {arm.role: arm.knobs for arm in report.arms}
+    return Enquiry(
+        knobs["idea"],
+        knobs["baseline"],
+        toy=report.gate == "passed",
+        signature=report.mechanism == "confirmed",
+        blind=report.comparisons[0].effect == "helps",
+    )
+
+
+def _listed(code: str, fault: str, names: Iterable[str]) -> Iterator[Caution]:
+    if unique := list(dict.fromkeys(names)):
+        shown = ", ".join(repr(name[:80]) for name in unique[:5]) + ", ..." * (len(unique) > 5)
+        subject = "the check" if len(unique) == 1 else "each of the checks"
+        yield Caution(code=code, message=f"{subject} {shown} {fault}, so it shows nothing.")
+
+
+def _written_in(source: bytes) -> Iterator[str]:
+    """Checks whose observation is a literal, or the very expression that they predict."""
+    with suppress(SyntaxError, ValueError):
+        for call in ast.walk(ast.parse(source)):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] == "Check":
+                given = dict(zip(("name", "observed", "predicted"), call.args, strict=False))
+                given |= {keyword.arg or "": keyword.value for keyword in call.keywords}
+                if {"name", "observed"} <= given.keys() and _is_foregone(given):
+                    yield ast.unparse(given["name"]).strip("'\"")
+
+
+def _is_foregone(given: dict[str, ast.expr]) -> bool:
+    nodes, predicted = list(ast.walk(given["observed"])), given.get("predicted")
+    if not any(isinstance(node, ast.Name) for node in nodes):
+        return True
+    # The same call twice is a fair test that a result repeats.
+    pure = not any(isinstance(node, ast.Call) for node in nodes)
+    return pure and predicted is not None and ast.dump(predicted) == ast.dump(given["observed"])
+
+
+def _constant(signature: list[CheckResult], null: list[Check]) -> Iterator[str]:
+    for name in dict.fromkeys(check.name for check in null):
+        without = {float(check.observed) for check in null if check.name == name}
+        if len(without | {check.observed for check in signature if check.name == name}) == 1:
+            yield name
+
+
+def _cannot_fail(check: CheckResult) -> bool:
+    if not check.passed or check.observed is None:
+        return False
+    if check.predicted and (check.low or 0) <= 0 <= (check.high or 0):
+        return True  # it predicts an effect, and accepts none as well as twice as much
+    reach = _OUT_OF_REACH * max(abs(check.observed), 1)
+    return all(b is None or abs(b - check.observed) > reach for b in (check.low, check.high))
+
+
+def _needless(evidence: Evidence) -> Iterator[Caution]:
+    """One check may rightly hold without the idea, as an invariance does. All of them may not."""
+    null = evidence.null_toy
+    # A toy that calls the idea's functions directly still runs them once the hooks are gone.
+    if null and all(passes(t.check) and not t.after_training_code for t in null):
+        message = "every toy check also passes with the idea's hooks removed."
+        yield Caution(code="gate_needs_no_idea", message=message)
+    if evidence.null_signature and all(map(passes, evidence.null_signature)):
+        message = "the signature also shows in models trained without the idea."
+        yield Caution(code="signature_needs_no_idea", message=message)
+
+
+def _foreknowledge(report: Report, evidence: Evidence) -> Iterator[Caution]:
+    if evidence.blind is None or (trained := report.comparisons[0].idea_mean) is None:
+        return
+    blind, chance = evidence.blind
+    if chance != trained and (blind - chance) / (trained - chance) > 0.5:
+        yield Caution(
+            code="knows_the_task",
+            message=f"trained on shuffled targets, the idea still scores {words.number(blind)}, "
+            f"where chance is {words.number(chance)}. It may bring its own data or the answer.",
+        )
+
+
+def _idle_controls(report: Report) -> Iterator[Caution]:
+    for control in (c for c in report.comparisons if c.role == "control"):
+        pairs = zip(control.baseline_scores, report.comparisons[0].baseline_scores, strict=False)
+        if all(a == b or (a and b and math.isclose(a, b, rel_tol=1e-5)) for a, b in pairs):
+            message = f"the control {control.baseline} scored as the baseline does on every seed."
+            yield Caution(code="control_is_baseline", message=f"{message} It rules nothing out.")
+
+
+def _reach(sources: list[bytes], data: list[str]) -> Iterator[Caution]:
+    if data:
+        names = ", ".join(sorted(Path(path).name for path in data)[:5])
+        message = f"the idea reads {names}. Trained weights or extra data would be an unfair start."
+        yield Caution(code="reads_files", message=message)
+    if any(re.search(rb"holdsup\._[a-z]|from holdsup import _[a-z]", s) for s in sources):
+        message = "the code uses holdsup's internals, which no idea needs. Read it."
+        yield Caution(code="touches_the_bench", message=message)

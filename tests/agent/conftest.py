@@ -1,0 +1,85 @@
+import shlex
+import sys
+
+import pytest
+
+TINY_TRACK = """
+import torch
+from torch import nn
+
+import holdsup
+
+
+class Tiny(holdsup.Track):
+    epochs = 3
+    lr = 0.05
+
+    def data(self, seed):
+        return self._draw(64), self._draw(128), self._draw(128)
+
+    def _draw(self, rows):
+        x = torch.randn(rows, 2)
+        return x, x[:, :1] * x[:, 1:] + 0.1 * torch.randn(rows, 1)
+
+    def model(self):
+        return nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+"""
+
+PROPOSAL = r"""
+<hypothesis>
+---
+title: 'Ridge: shrink the outputs'
+source: A. N. Author, On shrinkage
+tags: [loss, shrinkage]
+usefulness: 4
+difficulty: 1
+novelty: 0
+track: tabular
+---
+
+Penalise large outputs, which should trade variance for bias when rows are scarce.
+
+## Formulas
+
+$$
+L = \frac{1}{n} \sum (\hat y - y)^2 + \beta \hat y^2
+$$
+
+## Mathematical statement
+
+A constant fitted to 1 ends at $1/(1 + \beta)$.
+
+## Implementation notes
+
+Change the loss only.
+
+## Prediction
+
+The test error falls by 5%.
+</hypothesis>
+"""
+
+
+@pytest.fixture(scope="session")
+def tiny_track(tmp_path_factory):
+    path = tmp_path_factory.mktemp("track") / "tiny.py"
+    path.write_text(TINY_TRACK)
+    return path
+
+
+@pytest.fixture(scope="session")
+def proposal():
+    """A valid answer to the prompt of `propose`."""
+    return PROPOSAL
+
+
+@pytest.fixture
+def scripted(tmp_path, monkeypatch):
+    """Makes an agent of Python code, in which `prompt` holds standard input."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(code):
+        (tmp_path / "agent.py").write_text(f"import sys\nprompt = sys.stdin.read()\n{code}")
+        return shlex.join([sys.executable, "agent.py"])
+
+    return command
