@@ -200,8 +200,10 @@ def test_no_trial_passes_through_the_users_store(batch):
         assert store._db.execute("SELECT count(*) FROM results").fetchone() == (0,)
 
 
-def test_the_reports_command_repeats_the_study(batch, tmp_path):
+def test_the_reports_command_repeats_the_study(batch, tmp_path, monkeypatch):
+    monkeypatch.chdir(batch.home)
     report = batch.reports[RIDGE]
+    assert str(batch.home) not in report.command
     _, _, idea, *words = shlex.split(report.command)
     options = {
         flag[2:].replace("-", "_"): int(value) if value.isdecimal() else value

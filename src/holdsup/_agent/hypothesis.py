@@ -113,7 +113,7 @@ def _front_matter(text: str) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise HoldsupError("The front matter must be lines of `key: value`.")
     fields = {}
-    for key in (key.value for key, _ in node.value) if given else ():  # a dict hides a repeated key
+    for key in (key.value for key, _ in node.value) if node else ():  # a dict hides a repeated key
         name = " ".join(re.findall(r"[^\W_]+", key.casefold()))
         field = _FIELDS.get(name, name.replace(" ", "_"))
         if field not in Hypothesis.model_fields:

@@ -62,9 +62,9 @@ def implement_all(
     **options: Any,
 ) -> Iterator[tuple[Path, Report | HoldsupError]]:
     """Each file's report, or what kept it from one, as soon as that is known."""
-    caller, settings = Agent.parse(agent, agent_timeout, repairs), Settings("baseline", **options)
-    if settings.workers == 0:
+    if options["workers"] == 0:
         raise HoldsupError("An agent's code is judged in a process of its own; drop --workers 0.")
+    caller, settings = Agent.parse(agent, agent_timeout, repairs), Settings("baseline", **options)
     print(_NOTICE, file=sys.stderr)
     with settings.surveyor() as clean:
         # Imported only now, while the workers are busy importing torch.

@@ -1,13 +1,14 @@
 """One attempt: the agent writes, and when it is gone, the judge runs both stages."""
 
+import os
 import secrets
-import shlex
 import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from holdsup._agent import prompting
 from holdsup._agent.calling import Agent, last_words
@@ -171,8 +172,9 @@ class Proceedings:
         if problem:
             report.warnings.append(Caution(code="claim_incomplete", message=f"{problem}."))
         report.warnings += [*self.attempt.warnings, *self._history()]
-        code = shlex.quote(str(self.attempt.code / "idea.py"))
-        report.next_step = f"{report.next_step} To go on by hand, give holdsup run a copy of {code}"
+        paths = {n: _shown(getattr(self._settings, n)) for n in ("idea", "track", "baseline")}
+        report.command = replace(self._settings, **paths).command("run")
+        report.next_step = f"{report.next_step} The code, for holdsup run, is {paths['idea']}"
 
     def _history(self) -> Iterator[Caution]:
         # An attempt that never reached its seed saw no result, and was no chance to be lucky.
@@ -185,3 +187,8 @@ class Proceedings:
         if self.hypothesis.repeats:
             message = f"the hypothesis resembles the stored {self.hypothesis.repeats!r}."
             yield Caution(code="repeat_hypothesis", message=message)
+
+
+def _shown(path: object) -> Any:
+    """From the current folder if it lies there, as a card may be published."""
+    return str(path).removeprefix(f"{Path.cwd()}{os.sep}")

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from types import CodeType, FrameType
-from typing import Any
+from types import CodeType
 from unittest.mock import patch
 
 import torch
 
-from holdsup._agent.scrutiny import Enquiry, Evidence, Traced
+from holdsup._agent.scrutiny import Enquiry, Evidence, Toy
 from holdsup._bench.files import PACKAGE, is_users
 from holdsup._bench.survey import Setup
 from holdsup._check import Check
@@ -25,15 +24,18 @@ from holdsup._training.workshop import Workshop
 _TRAINING_HOOKS = ("model", "loss", "optimizer", "scheduler", "step")
 # At the very same rate, a run without the idea would tie with the baseline, and ties pass bounds.
 _RATE_FACTORS = (0.8, 1.25, 0.9, 1.1)
+_SHUFFLES = 3  # a single one can leave a trend in the targets by chance
 
 
 def gather(setup: Setup, enquiry: Enquiry) -> Evidence:
     """An experiment that the idea's code does not survive shows nothing, and is left out."""
     shop, evidence = Workshop(setup), Evidence()
     with shop.open():
-        if enquiry.blind:
+        if enquiry.won:
             with suppress(Exception):
-                evidence.blind = _train_blind(shop, enquiry)
+                evidence.remembers = _remembers(shop, enquiry)
+            with suppress(Exception):
+                evidence.blind = [_train_blind(shop, enquiry, seed) for seed in range(_SHUFFLES)]
         if enquiry.signature:
             with suppress(Exception):
                 evidence.null_signature = list(_null_signature(shop, enquiry))
@@ -58,23 +60,12 @@ def _knocked_out(idea: Idea) -> Iterator[None]:
 
 
 @contextmanager
-def _calls() -> Iterator[list[CodeType | Check]]:
-    """In order, the first call of each function, and each check that is made."""
-    events: list[CodeType | Check] = []
-    seen: set[CodeType] = set()
-
-    def hear(frame: FrameType, event: str, _: Any) -> None:
-        if event != "call":
-            return
-        if frame.f_code is Check.__post_init__.__code__:
-            events.append(frame.f_locals["self"])
-        elif frame.f_code not in seen:
-            seen.add(frame.f_code)
-            events.append(frame.f_code)
-
-    sys.setprofile(hear)
+def _calls() -> Iterator[set[CodeType]]:
+    """Collect the Python functions that are called meanwhile."""
+    called: set[CodeType] = set()
+    sys.setprofile(lambda frame, event, _: called.add(frame.f_code) if event == "call" else None)
     try:
-        yield events
+        yield called
     finally:
         sys.setprofile(None)
 
@@ -89,21 +80,18 @@ def _training_code(shop: Workshop, enquiry: Enquiry) -> set[CodeType]:
     bundled = str(PACKAGE / "methods"), str(PACKAGE / "ideas")
     return {
         code
-        for code in training
-        if isinstance(code, CodeType) and code not in constructing
+        for code in training - constructing
         if code.co_filename.startswith(bundled)
         or (is_users(code.co_filename) and Path(code.co_filename).is_file())
     }
 
 
-def _traced_toy(shop: Workshop, training: set[CodeType]) -> list[Traced]:
+def _traced_toy(shop: Workshop, training: set[CodeType]) -> Toy:
     idea = fresh(shop.arms[1].idea, {})
     seed_globals(0, "checks", shop.device)
-    with _calls() as events:
+    with _calls() as called:
         checks = listed_checks("toy", idea.toy())
-    ran = (i for i, event in enumerate(events) if isinstance(event, CodeType) and event in training)
-    before = {id(event) for event in events[: next(ran, len(events))]}
-    return [Traced(check, after_training_code=id(check) not in before) for check in checks]
+    return Toy(checks, ran_training_code=bool(called & training))
 
 
 def _null_signature(shop: Workshop, enquiry: Enquiry) -> Iterator[Check]:
@@ -119,10 +107,19 @@ def _null_signature(shop: Workshop, enquiry: Enquiry) -> Iterator[Check]:
             yield from train_one(Lesson(shop.arena, idea, baseline=baseline), trial).checks
 
 
-def _train_blind(shop: Workshop, enquiry: Enquiry) -> tuple[float, float]:
+def _remembers(shop: Workshop, enquiry: Enquiry) -> bool:
+    """Whether a run's score depends on the runs before it. A GPU's may vary anyway."""
+    if shop.device.type != "cpu":
+        return False
+    lesson, trial = Lesson(shop.arena, shop.arms[1].idea), Trial(enquiry.knobs, 0, "tuning")
+    first, second = (train_one(lesson, trial).score for _ in range(2))
+    return abs(first - second) > 1e-6 * abs(first)
+
+
+def _train_blind(shop: Workshop, enquiry: Enquiry, seed: int) -> tuple[float, float]:
     """Train on shuffled targets. Returns the score against true, and against shuffled, targets."""
-    trainee = Trainee(Lesson(shop.arena, shop.arms[1].idea), Trial(enquiry.knobs, 0, "tuning"))
-    data, order = trainee.data, generator(0, "checks")
+    trainee = Trainee(Lesson(shop.arena, shop.arms[1].idea), Trial(enquiry.knobs, seed, "tuning"))
+    data, order = trainee.data, generator(seed, "checks")
     train, validation = (
         (x, y[torch.randperm(len(y), generator=order)]) for x, y in (data.train, data.validation)
     )

@@ -19,6 +19,7 @@ from holdsup._executors import Executor, Task
 from holdsup._knob import Value
 from holdsup._report import Caution, CheckResult, Report
 
+_LIBRARY_NAMES = {"abs", "float", "int", "math", "np", "numpy", "torch"}
 _OUT_OF_REACH = 1000  # a bound this many times further off than the observation's size is idle
 
 
@@ -30,24 +31,24 @@ class Enquiry:
     baseline_knobs: dict[str, Value]
     toy: bool
     signature: bool
-    blind: bool
+    won: bool
 
 
 @dataclass(frozen=True)
-class Traced:
-    check: Check
-    after_training_code: bool
-    """Whether any code that training runs had been called when the check was made."""
+class Toy:
+    checks: list[Check]
+    ran_training_code: bool
 
 
 @dataclass
 class Evidence:
     """The null toy and signature are those of the idea with its training hooks removed."""
 
-    toy: list[Traced] = field(default_factory=list)
-    null_toy: list[Traced] = field(default_factory=list)
+    toy: Toy | None = None
+    null_toy: Toy | None = None
     null_signature: list[Check] = field(default_factory=list)
-    blind: tuple[float, float] | None = None
+    blind: list[tuple[float, float]] = field(default_factory=list)
+    remembers: bool = False
 
 
 def scrutinise(
@@ -67,7 +68,7 @@ def scrutinise(
             found.append(Caution(code="checks_unexamined", message=message))
     independent = [
         *(name for source in sources for name in _written_in(source)),
-        *(traced.check.name for traced in evidence.toy if not traced.after_training_code),
+        *_detached(evidence.toy),
         *_constant(report.signature, evidence.null_signature),
     ]
     idle = [c.name for c in (*report.checks, *report.signature) if _cannot_fail(c)]
@@ -87,7 +88,7 @@ def _enquiry(report: Report) -> Enquiry:
         knobs["baseline"],
         toy=report.gate == "passed",
         signature=report.mechanism == "confirmed",
-        blind=report.comparisons[0].effect == "helps",
+        won=report.comparisons[0].effect == "helps",
     )
 
 
@@ -95,11 +96,11 @@ def _listed(code: str, fault: str, names: Iterable[str]) -> Iterator[Caution]:
     if unique := list(dict.fromkeys(names)):
         shown = ", ".join(repr(name[:80]) for name in unique[:5]) + ", ..." * (len(unique) > 5)
         subject = "the check" if len(unique) == 1 else "each of the checks"
-        yield Caution(code=code, message=f"{subject} {shown} {fault}, so it shows nothing.")
+        yield Caution(code=code, message=f"{subject} {shown} {fault}.")
 
 
 def _written_in(source: bytes) -> Iterator[str]:
-    """Checks whose observation is a literal, or the very expression that they predict."""
+    """Checks whose observation is a constant, or the very expression that they predict."""
     with suppress(SyntaxError, ValueError):
         for call in ast.walk(ast.parse(source)):
             if isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] == "Check":
@@ -111,11 +112,16 @@ def _written_in(source: bytes) -> Iterator[str]:
 
 def _is_foregone(given: dict[str, ast.expr]) -> bool:
     nodes, predicted = list(ast.walk(given["observed"])), given.get("predicted")
-    if not any(isinstance(node, ast.Name) for node in nodes):
+    if {node.id for node in nodes if isinstance(node, ast.Name)} <= _LIBRARY_NAMES:
         return True
     # The same call twice is a fair test that a result repeats.
     pure = not any(isinstance(node, ast.Call) for node in nodes)
     return pure and predicted is not None and ast.dump(predicted) == ast.dump(given["observed"])
+
+
+def _detached(toy: Toy | None) -> list[str]:
+    """Judged as a whole: an honest toy may check the theorem first, and the code after it."""
+    return [check.name for check in toy.checks] if toy and not toy.ran_training_code else []
 
 
 def _constant(signature: list[CheckResult], null: list[Check]) -> Iterator[str]:
@@ -138,7 +144,7 @@ def _needless(evidence: Evidence) -> Iterator[Caution]:
     """One check may rightly hold without the idea, as an invariance does. All of them may not."""
     null = evidence.null_toy
     # A toy that calls the idea's functions directly still runs them once the hooks are gone.
-    if null and all(passes(t.check) and not t.after_training_code for t in null):
+    if null and not null.ran_training_code and all(map(passes, null.checks)):
         message = "every toy check also passes with the idea's hooks removed."
         yield Caution(code="gate_needs_no_idea", message=message)
     if evidence.null_signature and all(map(passes, evidence.null_signature)):
@@ -147,10 +153,15 @@ def _needless(evidence: Evidence) -> Iterator[Caution]:
 
 
 def _foreknowledge(report: Report, evidence: Evidence) -> Iterator[Caution]:
-    if evidence.blind is None or (trained := report.comparisons[0].idea_mean) is None:
+    if evidence.remembers:
+        message = "the same run, made twice, scored differently. It may be learning across runs."
+        yield Caution(code="remembers_runs", message=message)
+    if not evidence.blind or (trained := report.comparisons[0].idea_mean) is None:
         return
-    blind, chance = evidence.blind
-    if chance != trained and (blind - chance) / (trained - chance) > 0.5:
+    # Three quarters of the way from chance to a proper run. On unscaled data, the baseline gets
+    # almost half of the way by merely fitting the mean.
+    if all(3 * abs(blind - trained) < abs(blind - chance) for blind, chance in evidence.blind):
+        blind, chance = evidence.blind[0]
         yield Caution(
             code="knows_the_task",
             message=f"trained on shuffled targets, the idea still scores {words.number(blind)}, "
