@@ -10,7 +10,7 @@ from rich.text import Text
 
 from holdsup import _wording as words
 from holdsup._protocol.verdict import cost_ratio, tally
-from holdsup._report import Arm, Comparison, Report
+from holdsup._report import Arm, CheckResult, Comparison, Report
 
 _COLOURS = {
     "holds_up": "green",
@@ -126,18 +126,24 @@ def _checks(report: Report) -> Rows:
     elif report.gate:
         passed = sum(check.passed for check in report.checks)
         yield "Gate", f"{report.gate}: {passed} of {len(report.checks)} toy checks passed"
-    for check in report.checks:
-        if report.kind == "check" or not check.passed:
-            mark, observed = "pass" if check.passed else "FAIL", words.number(check.observed, 6)
-            yield "", f"{mark}  {check.name}: {observed}, expected {words.expectation(check)}"
+    yield from _each(c for c in report.checks if report.kind == "check" or not c.passed)
     if report.mechanism == "absent":
         yield "Mechanism", "absent: no signature was measured"
     elif report.mechanism:
         yield "Mechanism", report.mechanism.replace("_", " ")
+        for name, (passed, measured) in tally(report.signature).items():
+            yield "", f"{name}: passed on {passed} of {measured} seed{'s' * (measured != 1)}"
     elif report.signature:
-        yield "Signature", "on one untuned run, so only a hint"
-    for name, (passed, measured) in tally(report.signature).items():
-        yield "", f"{name}: passed on {passed} of {measured} seed{'s' * (measured != 1)}"
+        yield "Signature", "on one untuned run: a hint, and no reason to loosen a bound"
+        yield from _each(report.signature)
+    if report.kind == "check" and (controls := [a.name for a in report.arms[2:]]):
+        yield "Controls", f"ran without error: {', '.join(controls)}"
+
+
+def _each(checks: Iterable[CheckResult]) -> Rows:
+    for check in checks:
+        mark, observed = "pass" if check.passed else "FAIL", words.number(check.observed, 6)
+        yield "", f"{mark}  {check.name}: {observed}, expected {words.expectation(check)}"
 
 
 def _arms(report: Report) -> Rows:
@@ -155,11 +161,16 @@ def _arms(report: Report) -> Rows:
         yield "Accuracy", ", ".join(shown)
     for index, arm in enumerate(arm for arm in arms.values() if arm.sweep):
         yield "" if index else "Tuning", _tuning(arm)
-    looped = [f"loop for {a.name}, as {a.engine_reason}" for a in report.arms if a.engine_reason]
+    looped = [
+        f"the slower loop for {a.name}, as {a.engine_reason}"
+        for a in report.arms
+        if a.engine_reason
+    ]
     if engines := {arm.engine for arm in report.arms if arm.engine}:
         if looped and "stacked" in engines:
             looped.append("stacked for the rest")
-        yield "Engine", "; ".join(looped or sorted(engines))
+        plainly = "stacked: many trials as one" if "stacked" in engines else "loop"
+        yield "Engine", "; ".join(looped) or plainly
 
 
 def _tuning(arm: Arm) -> str:

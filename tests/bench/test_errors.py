@@ -24,6 +24,7 @@ MISTAKES = {
     "knob range": ("k = holdsup.knob(1.0, low=2, high=1)", "must be below high", 4),
     "knob default": ("k = holdsup.knob(5.0, low=1, high=2)", "outside its range", 4),
     "exception": ("def step(self, run, batch):\n    1 / 0", "ZeroDivisionError", 5),
+    "unset state": ("def step(self, run, batch):\n    self.slow += 1", "run.step == 0", 5),
     "exit": ("def loss(self, m, b):\n    raise SystemExit(0)", "SystemExit", 5),
     "toy": ("def toy(self): return [True]", "holdsup.Check", 4),
     "check": ("def toy(self):\n    yield holdsup.Check('c', 1, 1)", "tolerance", 5),

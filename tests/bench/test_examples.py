@@ -115,6 +115,7 @@ def test_require_sets_the_exit_status(write):
         CliRunner().invoke(main, [*command, r]).exit_code for r in ("no_gain", "helps", "halps")
     ]
     assert codes == [0, 1, 2]
+    assert CliRunner().invoke(main, ["check", *command[1:], "passed"]).exit_code == 1
 
 
 def test_commands_that_train_nothing_load_no_torch(tmp_path):

@@ -82,10 +82,10 @@ def test_encoding_is_fitted_on_training_rows_alone(write):
 
 
 def test_another_spelling_of_a_table_is_the_same_track(write):
-    a, y = np.random.default_rng(0).normal(size=(2, 50)).round(2)
-    commas = [[str(value).replace(".", ",") for value in column] for column in (a, y)]
-    other = table("other.csv", ";", "My data\n\n", A=commas[0], Y=commas[1])
-    prints = [read_dataset(path, "y", None).fingerprint for path in (table(a=a, y=y), other)]
+    a, b, y = np.random.default_rng(0).normal(size=(3, 50)).round(2)
+    commas = [[str(value).replace(".", ",") for value in column] for column in (a, b, y)]
+    other = table("other.csv", ";", "My data\n\n", Y=commas[2], b=commas[1], A=commas[0])
+    prints = [read_dataset(path, "y", None).fingerprint for path in (table(a=a, b=b, y=y), other)]
     assert prints[0] == prints[1]
 
 

@@ -56,7 +56,7 @@ def read_dataset(path: Path, target: str | None, task: str | None) -> Dataset:
         raise HoldsupError(f"Say which column of {path.name} to predict, with --target: {columns}.")
     target = table.find(target)
     columns_by_name: dict[str, NDArray[Any]] = {}
-    for name in table.names:
+    for name in sorted(table.names, key=str.casefold):  # so that their order changes no result
         values = table.numbers(name)
         if values is not None and np.isinf(values).any():
             raise HoldsupError(f"Column {name!r} of {path.name} holds infinity. Blank those cells.")
@@ -66,9 +66,13 @@ def read_dataset(path: Path, target: str | None, task: str | None) -> Dataset:
 
 def _coded(texts: NDArray[Any]) -> NDArray[np.int64]:
     """A whole number for each distinct text in any letter case; 0 is a blank."""
-    folded = ["", *(text.casefold() for text in texts.tolist())]
-    codes = {text: code for code, text in enumerate(sorted(set(folded)))}
-    return np.array([codes[text] for text in folded[1:]], dtype=np.int64)
+    from holdsup._compare.names import key
+
+    codes, spellings = {"": 0}, texts.tolist()
+    by_spelling = {
+        text: codes.setdefault(key(text), len(codes)) for text in dict.fromkeys(spellings)
+    }
+    return np.array([by_spelling[text] for text in spellings], dtype=np.int64)
 
 
 def _is_text(column: NDArray[Any]) -> bool:

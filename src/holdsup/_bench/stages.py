@@ -41,7 +41,9 @@ def first_stage(settings: Settings, executor: Executor) -> Report:
     trained = f"diverged on {track.name}."
     if math.isfinite(survey.rehearsed_score):
         trained = f"on {track.name} reached {track.metric} {words.number(survey.rehearsed_score)}."
-    next_step = "Mend the idea or its toy." if gate == "failed" else settings.command("run")
+    next_step = f"To race it: {settings.command('run')}"
+    if gate == "failed":
+        next_step = "Mend the idea or its toy, not the tolerance."
     arms = [
         Arm(
             name=arm.name,

@@ -42,12 +42,15 @@ def new_command(name: str) -> None:
 @options.trial_timeout
 @options.as_json
 @options.html
-def check_command(as_json: bool, html: Path | None, **arguments: Any) -> None:
+@options.require(("passed", "failed", "absent"))
+def check_command(
+    as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
+) -> None:
     """Run an idea's toy checks and one short training run.
 
     IDEA is file.py, file.py:Class or a bundled name.
     """
-    options.deliver(holdsup.check(**arguments), as_json=as_json, html=html)
+    options.deliver(holdsup.check(**arguments), as_json=as_json, html=html, require=require)
 
 
 @click.command("run")

@@ -40,7 +40,7 @@ def require(allowed: tuple[str, ...]) -> Callable[[_F], _F]:
         "--require",
         metavar="LIST",
         callback=parse,
-        help="Exit with 1 on any other outcome, as in --require helps,holds_up.",
+        help=f"Exit with 1 unless the outcome is one of LIST, out of {', '.join(allowed)}.",
     )
 
 
@@ -103,6 +103,7 @@ def deliver(
             html.write_text(card(report, history), encoding="utf-8")
         except OSError as error:
             raise HoldsupError(f"Cannot write the card to {html}: {error.strerror}.") from error
-    outcomes = [report.verdict] if report.verdict else [c.effect for c in report.comparisons]
+    outcome = report.gate if report.kind == "check" else report.verdict
+    outcomes = [outcome] if outcome else [c.effect for c in report.comparisons]
     if require is not None and not set(outcomes) <= set(require):
         raise click.exceptions.Exit(1)

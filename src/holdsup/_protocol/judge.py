@@ -222,7 +222,7 @@ def cautions(comparison: Comparison) -> list[Caution]:
         if stats.is_skewed(idea - baseline):
             warn(
                 "skewed",
-                "a few seeds make most of the difference. The test assumes symmetric "
-                "differences, and errs more often than its level says on skewed ones.",
+                "the differences are lopsided, with a few seeds far out on one side. The test "
+                "assumes symmetry, and may err more often than its level says.",
             )
     return found

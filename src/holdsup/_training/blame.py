@@ -13,6 +13,10 @@ from holdsup._idea import BadReturn, Idea, overrides
 
 _MOST_FRAMES = 4
 _TRAINING_HOOKS = ("model", "loss", "optimizer", "scheduler", "step")
+_UNSET = (
+    "Every run gets a fresh instance. Declare a knob in the class, "
+    "or create a run's state in `step`, under `if run.step == 0:`."
+)
 
 
 class Explained(HoldsupError):
@@ -41,7 +45,9 @@ def blaming(
             lines = [f"{who}: {error}" if places else str(error), *places]
         else:
             lines = [f"{who} raised {type(error).__name__}: {error}", *places]
-            if context and isinstance(
+            if isinstance(error, AttributeError) and isinstance(error.obj, Idea):
+                lines.append(_UNSET)
+            elif context and isinstance(
                 error, AttributeError | LookupError | RuntimeError | TypeError | ValueError
             ):
                 lines.append(context())

@@ -4,6 +4,7 @@ import random
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 Use = Literal["holdout", "data", "weights", "order", "model", "training", "idea", "checks"]
 
 
+@lru_cache(maxsize=4096)
 def stream(seed: int, use: Use) -> int:
     return int(np.random.SeedSequence([seed, zlib.crc32(use.encode())]).generate_state(1)[0])
 
@@ -48,7 +50,12 @@ def global_states(device: torch.device) -> object:
     """A value that changes whenever a global generator is drawn from."""
     states = torch.get_rng_state(), torch_state(device)
     numpy = np.random.get_state(legacy=False)["state"]
-    return random.getstate(), numpy["key"].tobytes(), numpy["pos"], [s.tolist() for s in states]
+    return (
+        random.getstate(),
+        numpy["key"].tobytes(),
+        numpy["pos"],
+        [s.numpy().tobytes() for s in states],
+    )
 
 
 @contextmanager

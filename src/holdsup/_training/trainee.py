@@ -1,6 +1,7 @@
 """One trial's idea and model, from set-up to score. Both engines start and end here."""
 
 import base64
+import cmath
 import io
 import math
 from collections import defaultdict
@@ -23,7 +24,7 @@ from holdsup._training.arena import Arena
 from holdsup._training.streams import generator, seed_globals, undisturbed
 
 _CURVE_POINTS, _CURVE_ROWS = 9, 256
-_SCORED_AT_ONCE = 1024
+_SCORED_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Trainee:
         return Batch(rows[0].clone(), rows[1].clone(), self.arena.track.criterion)
 
     def has_blown_up(self) -> bool:
-        return not all(bool(p.isfinite().all()) for p in self.model.parameters())
+        return not all(cmath.isfinite(p.detach().sum().item()) for p in self.model.parameters())
 
     def note_progress(self, steps_done: int) -> None:
         if steps_done in self.marks:

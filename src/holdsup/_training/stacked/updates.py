@@ -51,7 +51,7 @@ class SharedAdamW:
             raise NotPlainAdamW  # which skips a parameter without a gradient, decay and all
         gradient = flattened(present)
         self._mean.lerp_(gradient, 1 - _BETA1)
-        self._square.lerp_(gradient.square_(), 1 - _BETA2)
+        self._square.mul_(_BETA2).addcmul_(gradient, gradient, value=1 - _BETA2)
         root = (1 - _BETA2 ** (step + 1)) ** 0.5
         scale = torch.sqrt(self._square, out=gradient).add_(_EPSILON * root)
         direction = torch.div(self._mean, scale, out=scale)
