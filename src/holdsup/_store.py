@@ -7,6 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
+from pydantic import ValidationError
+
 from holdsup._errors import HoldsupError
 from holdsup._report import Report
 
@@ -93,7 +95,13 @@ class Store:
 
     def reports(self, name: str | None = None) -> list[Report]:
         """The reports of all ideas, or of the one with this name, oldest first."""
-        return [Report.model_validate_json(text) for text in self.report_texts(name)]
+        try:
+            return [Report.model_validate_json(text) for text in self.report_texts(name)]
+        except ValidationError as error:
+            raise HoldsupError(
+                f"A report in {self.folder} is damaged, or is from a newer holdsup. "
+                "Upgrade holdsup, or name another --store."
+            ) from error
 
     def report_texts(self, name: str | None = None) -> list[str]:
         query = "SELECT report FROM reports WHERE ?1 IS NULL OR name = ?1 ORDER BY id"

@@ -80,7 +80,8 @@ def _rows(report: Report) -> Rows:
     if report.claim and report.claim.worked is not None:
         said = "it worked" if report.claim.worked else "it did not work"
         agrees = {True: "; holdsup agrees", False: "; holdsup DISAGREES", None: ""}
-        yield "Claim", f"the author says that {said}{agrees[report.claim.agrees]}"
+        who = "agent" if report.kind == "implement" else "author"
+        yield "Claim", f"the {who} says that {said}{agrees[report.claim.agrees]}"
     for warning in report.warnings:
         yield "Warning", f"{warning.message} [{warning.code}]"
     if report.next_step:

@@ -1,5 +1,7 @@
 """Audit one of holdsup's own reports."""
 
+from typing import Literal
+
 from holdsup import __version__
 from holdsup._audit import races, sweeps
 from holdsup._audit.ledger import Ledger, agree, is_mismatch
@@ -64,7 +66,7 @@ def _table(stated: Report, report: Report, ledger: Ledger) -> None:
 
 def _study(stated: Report, report: Report, ledger: Ledger) -> None:
     report.gate, report.overall = gate_of(report.checks), []
-    if stated.kind != "check" and (stated.comparisons or stated.mechanism):
+    if stated.kind not in ("check", "audit") and (stated.comparisons or stated.mechanism):
         report.mechanism = mechanism_of(report.signature)
     if not stated.comparisons:
         report.verdict = "gate_failed" if report.gate == "failed" else None
@@ -124,9 +126,15 @@ def _sentence(stated: Report, report: Report, ledger: Ledger) -> None:
         return
     if stated.kind == "compare":
         sentence = summary.sentence(report.comparisons)
-    elif stated.kind == "run" and report.comparisons and report.idea and report.design:
+    elif (
+        stated.kind not in ("check", "audit")
+        and report.comparisons
+        and report.idea
+        and report.design
+    ):
         findings = Findings(report.comparisons, report.arms, report.signature, [])
-        sentence = conclude("run", report.idea, report.design, report.checks, findings, []).summary
+        kind: Literal["run", "script"] = "script" if stated.kind == "script" else "run"
+        sentence = conclude(kind, report.idea, report.design, report.checks, findings, []).summary
     else:
         return
     if sentence not in stated.summary:

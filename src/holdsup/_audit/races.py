@@ -1,6 +1,7 @@
 """Judge a report's comparisons again, and check that they followed its design."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -140,8 +141,8 @@ def _check_stopping(
         scores = result.baseline_scores[:look], result.idea_scores[:look]
         # A win had to stand before the further tuning seeds were run, and after.
         counts = {in_runoff, result.runoff_diverged}
-        given = ({"runoff_diverged": n, "neighbours": result.neighbours} for n in counts)
-        effects = {judge_scores(question, *scores, **each).effect for each in given}
+        judged = partial(judge_scores, question, *scores, neighbours=result.neighbours)
+        effects = {judged(runoff_diverged=count).effect for count in counts}
         if "inconclusive" not in effects:
             message = f"{where} was decided ({effects.pop()}) at {look} pairs, but ran to {pairs}."
             ledger.mismatch("design", message)

@@ -50,14 +50,7 @@ def propose_command(**arguments: Any) -> None:
 @click.option(
     "--track", help="A built-in track, a table or a .py file.  [default: the hypothesis's]"
 )
-@click.option("--target", metavar="COLUMN", help="The column of the table to predict.")
-@click.option(
-    "--task",
-    type=click.Choice(["regression", "classification"]),
-    help="How to read the target, where it could be either.",
-)
-@click.option("--model", help="Which of the track's models to train.")
-@click.option("--baseline", metavar="IDEA", help="The arm to race against.")
+@options.race
 @options.margin
 @options.max_seeds
 @click.option("--again", is_flag=True, help="Make a new attempt at what was already judged.")

@@ -16,14 +16,7 @@ _subject = options.together(
         "--track",
         help="A built-in track, a table or a .py file.  [default: the idea's, or tabular]",
     ),
-    click.option("--target", metavar="COLUMN", help="The column of the table to predict."),
-    click.option(
-        "--task",
-        type=click.Choice(["regression", "classification"]),
-        help="How to read the target, where it could be either.",
-    ),
-    click.option("--model", help="Which of the track's models to train."),
-    click.option("--baseline", metavar="IDEA", help="The arm to race against."),
+    options.race,
 )
 
 

@@ -69,6 +69,16 @@ trial_timeout = click.option(
     "--trial-timeout", type=float, metavar="SECONDS", help="End a trial that takes longer."
 )
 device = click.option("--device", default="cpu", show_default=True, help="cpu, cuda or mps.")
+race = together(
+    click.option("--target", metavar="COLUMN", help="The column of the table to predict."),
+    click.option(
+        "--task",
+        type=click.Choice(["regression", "classification"]),
+        help="How to read the target, where it could be either.",
+    ),
+    click.option("--model", help="Which of the track's models to train."),
+    click.option("--baseline", metavar="IDEA", help="The arm to race against."),
+)
 
 
 def deliver(
