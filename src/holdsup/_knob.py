@@ -33,6 +33,10 @@ class Knob:
         # A trial's value lies in the instance's own dict, which wins over this.
         return self if instance is None else self.default
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the cached ladder, which would change the fingerprint of a pickled idea.
+        return Knob, (self.default, self.low, self.high, self.factor, self.choices)
+
     def _problem(self) -> str | None:
         default, low, high = self.default, self.low, self.high
         if self.choices is not None:

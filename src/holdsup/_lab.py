@@ -27,6 +27,7 @@ class Job:
 class StoredLab(ABC):
     def __init__(self, shared: object, store: Store, executor: Executor, meter: Meter) -> None:
         self._shared, self._store, self._executor, self._meter = shared, store, executor, meter
+        self.reused = 0
 
     @abstractmethod
     def jobs(self, request: Request) -> Iterator[Job]:
@@ -42,6 +43,7 @@ class StoredLab(ABC):
         # The largest first, so that no worker starts on one when the others are about to finish.
         missing = sorted((k for k in jobs if k not in texts), key=lambda k: -len(jobs[k].positions))
         to_train = sum(len(jobs[key].positions) for key in missing)
+        self.reused += sum(len(jobs[key].positions) for key in texts)
         self._meter.expect(to_train, sum(len(request.trials) for request in requests) - to_train)
         for index, outcomes in self._executor.run(self._shared, [jobs[k].task for k in missing]):
             key = missing[index]

@@ -160,8 +160,9 @@ def _arms(report: Report) -> Rows:
         yield "Cost", cost
     if shown := [f"{a.name} {a.accuracy:.1%}" for a in arms.values() if a.accuracy is not None]:
         yield "Accuracy", ", ".join(shown)
-    for index, arm in enumerate(arm for arm in arms.values() if arm.sweep):
-        yield "" if index else "Tuning", _tuning(arm)
+    if (tuned := [arm for arm in arms.values() if arm.sweep]) and (design := report.design):
+        yield "Tuning", f"on {design.tuned_on} ({words.direction(design.tuning_higher_is_better)})"
+        yield from (("", _tuning(arm)) for arm in tuned)
     looped = [
         f"the slower loop for {a.name}, as {a.engine_reason}"
         for a in report.arms

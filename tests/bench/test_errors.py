@@ -25,6 +25,7 @@ MISTAKES = {
     "knob default": ("k = holdsup.knob(5.0, low=1, high=2)", "outside its range", 4),
     "exception": ("def step(self, run, batch):\n    1 / 0", "ZeroDivisionError", 5),
     "unset state": ("def step(self, run, batch):\n    self.slow += 1", "run.step == 0", 5),
+    "shared weights": ("def model(self, base, L=torch.nn.Linear(3, 1)): return L", "share", 4),
     "exit": ("def loss(self, m, b):\n    raise SystemExit(0)", "SystemExit", 5),
     "toy": ("def toy(self): return [True]", "holdsup.Check", 4),
     "check": ("def toy(self):\n    yield holdsup.Check('c', 1, 1)", "tolerance", 5),
@@ -87,6 +88,19 @@ def test_an_idea_may_not_change_its_baseline(patch, write_idea, monkeypatch, req
     monkeypatch.setattr(holdsup.Idea, "loss", holdsup.Idea.loss)
     request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     assert "would change its baseline" in failure(write_idea("pass", imports=patch))
+
+
+def test_an_idea_may_not_patch_torchs_layers(write_idea, monkeypatch):
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", torch.nn.Linear.reset_parameters)
+    idea = write_idea("pass", imports="torch.nn.Linear.reset_parameters = lambda self: None")
+    assert "Linear.reset_parameters" in failure(idea)
+
+
+def test_what_is_set_on_an_instance_is_not_quietly_lost(write_idea):
+    idea = write_idea(
+        "def controls(self):\n    c = holdsup.Idea(); c.lr = 1.0\n    return {'c': c}"
+    )
+    assert "Idea(lr=...)" in failure(idea)
 
 
 def test_printing_does_not_corrupt_json(write_idea, holdsup_command):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import holdsup
 from holdsup._store import Store
@@ -29,6 +30,7 @@ DEPENDENCIES = {
         "weight = importlib.import_module('hel' + 'per').W",
         "helper.py",
     ),
+    "run as a file": ("import runpy; W = runpy.run_path('c.py')['W']", "weight = W", "c.py"),
     "data": ("W = float(open('w.txt').read()[4:])", "weight = W", "w.txt"),
 }
 
@@ -79,14 +81,18 @@ def test_a_new_idea_reuses_the_baselines_fair_tuning(write_idea, trained):
 
 def test_a_class_in_memory_is_keyed_by_what_it_computes(write, trained):
     def defined(weight):
+        weight = torch.tensor(weight)
+
         class Mine(holdsup.Idea):
+            k = holdsup.knob(0.1, low=0.01, high=1.0)
+
             def loss(self, model, batch):
                 return super().loss(model, batch) + weight * model(batch.x).mean()
 
         return Mine
 
-    prints = [run(defined(w), protocol="classic").idea.fingerprint for w in (0.1, 0.1, 0.2)]
-    assert prints[0] == prints[1] != prints[2]
+    ideas = [defined(0.1)] * 3 + [defined(0.1), defined(0.2)]
+    assert [run(idea, protocol="classic").attempt for idea in ideas] == [1, 1, 1, 1, 2]
 
 
 def test_editing_a_tracks_data_invalidates_every_arm(write):

@@ -157,3 +157,38 @@ def test_finite_data_is_recognised_even_if_it_poses_as_generated():
 def test_the_example_track_works(examples):
     report = holdsup.check("baseline", track=examples / "spirals_track.py", workers=0)
     assert "Spirals reached cross-entropy 0." in report.summary
+
+
+def test_a_backbone_that_the_track_reuses_is_copied_for_each_trial():
+    backbone = torch.nn.Linear(2, 2)
+
+    class Finetuning(Fixed):
+        def model(self):
+            return torch.nn.Sequential(backbone, torch.nn.Linear(2, 1))
+
+    model = Arena(Finetuning()).base_model(0)
+    assert model[0].weight.equal(backbone.weight) and model[0].weight is not backbone.weight
+
+
+def test_prepare_may_work_in_place():
+    class Centred(Fixed):
+        def prepare(self, train, rows):
+            return rows[0].add_(50).sub_(train[0].add_(50).mean()), rows[1]
+
+    assert abs(Arena(Centred()).splits(0).test[0].mean()) < 1
+
+
+class Unseeded(Fixed):
+    def _ordered(self, x):
+        return x + np.random.default_rng().normal()
+
+
+class Rmse(Fixed):
+    def criterion(self, prediction, y):
+        return (prediction - y).square().mean().sqrt()
+
+
+@pytest.mark.parametrize(("track", "cause"), [(Unseeded, "same seed"), (Rmse, "not a mean over")])
+def test_a_track_that_would_mislead_is_refused(track, cause):
+    with pytest.raises(holdsup.HoldsupError, match=cause):
+        holdsup.check("baseline", track=track, workers=0)

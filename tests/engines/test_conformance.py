@@ -162,7 +162,25 @@ class Noisy(torch.optim.SGD):
         self.param_groups[0]["params"][0].data.add_(0.01 * torch.randn(()))
 
 
+class Accumulating(torch.optim.SGD):
+    def zero_grad(self):
+        pass
+
+
+def marking(self, base):
+    base[0].weight.lasso = True
+    return base
+
+
 UNSTACKABLE = {
+    "zero_grad": (with_optimizer(lambda self, p: Accumulating(p, self.lr)), "zero_grad"),
+    "a marked parameter": (idea_with(model=marking), "marks its parameters"),
+    "a test for parameters": (
+        penalised(
+            lambda self, m, b: sum(p.sum() for p in m.parameters() if type(p) is nn.Parameter)
+        ),
+        "did not reproduce",
+    ),
     "item": (penalised(lambda self, m, b: b.y.mean().item()), r"\.item"),
     "branch": (penalised(lambda self, m, b: 1 if b.y.mean() > 0 else 0), "branches"),
     "mask": (penalised(lambda self, m, b: b.y[b.y > 0].sum()), "shape"),

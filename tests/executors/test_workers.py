@@ -171,6 +171,20 @@ def test_slurm_through_submitits_local_executor(study):
     assert list(Path(".holdsup/slurm").glob("*_result.pkl"))
 
 
+def test_a_slurm_job_hands_over_each_result_before_it_ends(write, tmp_path):
+    write("tasks.py", TASKS)
+    startup = Startup(environment={"PYTHONPATH": str(tmp_path)})
+    tasks = [
+        Task("tasks:crash", "once", "A trial"),
+        Task("tasks:hang", "pid", "Another", timeout=2),
+    ]
+    with executor_for(startup, workers=1, cluster="slurm:cluster=local", folder=tmp_path) as slurm:
+        results = slurm.run(0, tasks)
+        assert next(results) == (0, "done")
+        with pytest.raises(holdsup.HoldsupError, match="Another did not end"):
+            next(results)
+
+
 def test_slurm_without_slurm(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(holdsup.HoldsupError, match="needs sbatch"):

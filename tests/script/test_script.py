@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 import holdsup
 from holdsup._cli import main
-from holdsup._script.command import parse_knobs
+from holdsup._script.command import Command, parse_knobs
+from holdsup._script.goals import goals
 from holdsup._script.scores import last_score
 
 PYTHON = f"{shlex.quote(sys.executable)} -S"
@@ -103,6 +104,7 @@ def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
         ("", {"idea": "{lr}", "knobs": ["lr=1:2"]}, "three numbers"),
         ("", {"idea": "{lr}", "knobs": ["lr=5:1:2"]}, "outside its range"),
         ("", {"idea": "| tee log"}, "without a shell"),
+        ("", {"tune_on": "val_ce"}, "min:val_ce"),
         ("", {"metric": "accuracy"}, "--higher-is-better"),
     ],
 )
@@ -125,11 +127,38 @@ def test_failures_name_their_cause(source, options, cause, script, write):
         ("loss=1\nloss=NaN", math.nan),
         ('{"loss": null}', math.nan),
         ("loss=-inf", -math.inf),
-        ("loss: information follows", None),
+        ("loss=1\nloss = tensor([[0.1]])", 0.1),
+        ("nothing", None),
     ],
 )
 def test_reading_scores(output, score):
     assert last_score(output, "loss") == pytest.approx(score, nan_ok=True)
+
+
+@pytest.mark.parametrize("last", ["N/A", "information", "array([0.9, 0.5])", "3/4", ""])
+def test_an_unclear_last_score_is_an_error_and_not_an_earlier_one(last):
+    with pytest.raises(holdsup.HoldsupError, match="one number"):
+        last_score(f"loss=1\nloss={last}", "loss")
+
+
+@pytest.mark.parametrize(
+    ("metric", "higher", "tune_on", "tuned"),
+    [
+        ("test_loss", None, "val_acc", ("val_acc", True)),
+        ("test_acc", True, "val_loss", ("val_loss", False)),
+        ("test_ce", False, "val_ce", ("val_ce", False)),
+        ("test_loss", None, "min:val_ce", ("val_ce", False)),
+    ],
+)
+def test_the_direction_of_tuning(metric, higher, tune_on, tuned):
+    assert goals(metric, tune_on, higher)[1] == tuned
+
+
+def test_files_named_by_a_knob_or_a_wrapper_are_watched(write):
+    for name, text in {"run.sh": "python go.py", "go.py": "", "a.yaml": "", "b.yaml": ""}.items():
+        write(name, text)
+    command = Command.parse("--idea", "sh run.sh {seed} --config={c}.yaml", parse_knobs(["c=a,b"]))
+    assert {"run.sh", "go.py", "a.yaml", "b.yaml"} <= {Path(path).name for path in command.files()}
 
 
 def test_knobs_keep_their_types():

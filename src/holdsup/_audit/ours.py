@@ -66,7 +66,7 @@ def _table(stated: Report, report: Report, ledger: Ledger) -> None:
 
 def _study(stated: Report, report: Report, ledger: Ledger) -> None:
     report.gate, report.overall = gate_of(report.checks), []
-    if stated.kind not in ("check", "audit") and (stated.comparisons or stated.mechanism):
+    if stated.kind != "audit" and (stated.comparisons or stated.mechanism):
         report.mechanism = mechanism_of(report.signature)
     if not stated.comparisons:
         report.verdict = "gate_failed" if report.gate == "failed" else None

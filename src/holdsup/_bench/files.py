@@ -6,9 +6,10 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +61,14 @@ def files_read() -> Iterator[set[str]]:
         yield read
     finally:
         _watchers.pop()
-    read |= {
-        path
-        for path, written in opened.items()
-        if not (written or path.endswith((".py", ".pyc"))) and is_users(path)
-        if Path(path).is_file()
-    }
+    paths = {_source_of(path) for path, written in opened.items() if not written}
+    read |= {path for path in paths if is_users(path) and Path(path).is_file()}
+
+
+def _source_of(path: str) -> str:
+    with suppress(ValueError):
+        return source_from_cache(path) if path.endswith(".pyc") else path
+    return path
 
 
 @cache

@@ -1,17 +1,11 @@
 """How the user names an idea or a track, in a form that can be sent to a worker."""
 
 import ast
-import hashlib
-import inspect
-import linecache
-import pickletools
 import pkgutil
-import sys
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from holdsup._bench.files import PACKAGE, is_users
+from holdsup._bench.files import PACKAGE
 from holdsup._errors import HoldsupError, unknown
 from holdsup._tracks import TRACKS
 
@@ -105,31 +99,6 @@ def _in_file(name: str, attribute: str | None) -> InFile:
 
 
 def _pickled(thing: object) -> Pickled:
-    """By value, with the modules beside it: what runs is what is in memory, not what is on disk."""
-    import cloudpickle
+    from holdsup._bench.pickling import pickled  # only what was passed an object has torch loaded
 
-    cls = thing if isinstance(thing, type) else type(thing)
-    home = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    nearby = Path.cwd(), *([Path(home).parent] if home else [])
-    with ExitStack() as registered:
-        for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            near = file and is_users(file) and any(map(Path(file).is_relative_to, nearby))
-            if near and name == module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                registered.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            data = cloudpickle.dumps(thing)
-        except Exception as error:
-            raise HoldsupError(
-                f"{cls.__name__} cannot be sent to a worker: {error}. "
-                "Put it in a file, and pass the file's name."
-            ) from error
-    # cloudpickle gives each class a random id, which must not enter the fingerprint.
-    ids = set(cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID)
-    content = [
-        (op.name, x) for op, x, _ in pickletools.genops(data) if not (type(x) is str and x in ids)
-    ]
-    files = {f.__code__.co_filename for f in vars(cls).values() if inspect.isfunction(f)}
-    lines = {file: linecache.getlines(file) for file in files}
-    return Pickled(data, hashlib.sha256(repr(content).encode()).hexdigest(), lines)
+    return Pickled(*pickled(thing))

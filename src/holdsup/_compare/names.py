@@ -39,10 +39,12 @@ _LOWER = _set(
     "loss losses error errors err mse rmse mae mape nll perplexity ppl wer cer fid bpb bpc xent "
     "crossentropy logloss regret cost time seconds latency runtime duration"
 )
-# These overrule the above, as in "test_time_accuracy" and "loss_reduction".
-_DOUBTFUL = _set(
-    "acc accuracy reward return returns score f1 auc auroc precision recall bleu rouge success "
-    "likelihood psnr ssim map iou throughput speedup neg negative minus inverse reduction "
+_HIGHER = _set(
+    "acc accuracy reward return returns f1 auc auroc precision recall bleu rouge success"
+)
+# These overrule `_LOWER`, as in "test_time_accuracy" and "loss_reduction".
+_DOUBTFUL = _HIGHER | _set(
+    "score likelihood psnr ssim map iou throughput speedup neg negative minus inverse reduction "
     "improvement gain drop decrease saved saving savings survival alive"
 )
 _SEED_IN_NAME = re.compile(r"[-_=,. ]*(?<![a-z])seed[-_= ]?(\d+)", re.IGNORECASE)
@@ -68,6 +70,12 @@ def lower_is_better(metrics: Iterable[str]) -> bool:
         set(words(m.lower().replace("cross_entropy", "xent"))) | set(words(m)) for m in metrics
     ]
     return all(each & _LOWER and not each & _DOUBTFUL for each in found)
+
+
+def higher_is_better(metric: str) -> bool:
+    """Whether this name leaves no doubt that more is better."""
+    found = set(words(metric))
+    return bool(found & _HIGHER) and not found & (_LOWER | _DOUBTFUL - _HIGHER)
 
 
 def likely_baselines(arms: Sequence[str]) -> list[str]:

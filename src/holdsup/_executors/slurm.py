@@ -3,8 +3,10 @@
 import pickle
 import shutil
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,25 @@ from holdsup._executors.worker import Worker
 
 _JOBS = 16
 _POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class _Batch:
+    startup: Startup
+    shared: bytes
+    inbox: Path
+
+    def run(self, tasks: dict[int, Task]) -> None:
+        """What one Slurm job does."""
+        self.inbox.mkdir(parents=True, exist_ok=True)
+        with closing(Worker(self.startup)) as worker:
+            for index, task in tasks.items():
+                try:
+                    result = worker.run(self.shared, task)
+                except HoldsupError as error:
+                    result = error
+                (partial := self.inbox / f"{index}.partial").write_bytes(pickle.dumps(result))
+                partial.replace(partial.with_suffix(".pickle"))
 
 
 class SlurmCluster(Executor):
@@ -34,31 +55,37 @@ class SlurmCluster(Executor):
             raise HoldsupError(f"submitit refuses the options {options!r}: {error}") from error
 
     def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
-        pickled, numbered = pickle.dumps(shared), list(enumerate(tasks))
-        shares = [dict(numbered[k :: self._jobs]) for k in range(min(self._jobs, len(tasks)))]
-        self._submit(pickled, shares, attempt=1)
+        # Each result comes back in a file of its own, so a job that is cut short loses none.
+        inbox = self._folder / f"results-{uuid.uuid4().hex}"
+        batch, waiting = _Batch(self._startup, pickle.dumps(shared), inbox), dict(enumerate(tasks))
+        shares = [list(waiting)[k :: self._jobs] for k in range(min(self._jobs, len(tasks)))]
+        self._submit(batch, [{index: waiting[index] for index in share} for share in shares], 1)
         while self._running:
             time.sleep(_POLL_SECONDS)
-            for job in [job for job in self._running if job.done()]:
+            ended = [job for job in self._running if job.done()]
+            for path in inbox.glob("*.pickle"):
+                result = pickle.loads(path.read_bytes())
+                if isinstance(result, HoldsupError):
+                    raise result
+                if waiting.pop(int(path.stem), None):
+                    yield int(path.stem), result
+                path.unlink()
+            for job in ended:
                 share, attempt = self._running.pop(job)
-                try:
-                    results, error = job.result()
-                except self._submitit.core.utils.UncompletedJobError as failure:
-                    if attempt == ATTEMPTS:
-                        raise HoldsupError(
-                            f"A Slurm job failed {ATTEMPTS} times; its logs are in "
-                            f"{self._folder}.\n{failure}"
-                        ) from failure
-                    self._submit(pickled, [share], attempt + 1)
+                if not (left := {index: task for index, task in share.items() if index in waiting}):
                     continue
-                yield from results.items()
-                if error is not None:
-                    raise error
+                if attempt == ATTEMPTS and left == share:
+                    raise HoldsupError(
+                        f"A Slurm job failed {ATTEMPTS} times; see {job.paths.stderr}. "
+                        "Finished trials are kept."
+                    )
+                self._submit(batch, [left], attempt + 1 if left == share else 1)
+        shutil.rmtree(inbox, ignore_errors=True)
 
-    def _submit(self, shared: bytes, shares: list[dict[int, Task]], attempt: int) -> None:
+    def _submit(self, batch: _Batch, shares: list[dict[int, Task]], attempt: int) -> None:
         try:
             with self._executor.batch():
-                jobs = [self._executor.submit(_run, self._startup, shared, s) for s in shares]
+                jobs = [self._executor.submit(batch.run, share) for share in shares]
         except self._submitit.core.utils.FailedJobError as error:
             raise HoldsupError(f"Slurm refused the jobs: {error}") from error
         self._running.update({job: (s, attempt) for job, s in zip(jobs, shares, strict=True)})
@@ -66,17 +93,3 @@ class SlurmCluster(Executor):
     def close(self) -> None:
         while self._running:
             self._running.popitem()[0].cancel(check=False)
-
-
-def _run(
-    startup: Startup, shared: bytes, tasks: dict[int, Task]
-) -> tuple[dict[int, Any], HoldsupError | None]:
-    """An error is returned, not raised, so that the tasks finished before it are not lost."""
-    results = {}
-    with closing(Worker(startup)) as worker:
-        for index, task in tasks.items():
-            try:
-                results[index] = worker.run(shared, task)
-            except HoldsupError as error:
-                return results, error
-    return results, None

@@ -60,9 +60,11 @@ class Command:
         for before, word in zip(self.words, self.words[1:], strict=False):
             option, equals, value = word.partition("=")
             if not _OUTPUT_OPTION.match(option if equals else before):
-                named.append(value if equals else word)
+                named += self._spellings(value if equals else word)
             if before == "-m":
                 project.imports(word, f"{word}.__main__")
+        for wrapper in [name for name in named if name.endswith(".sh") and _is_file(name)]:
+            named += re.findall(r"[\w./-]+\.py\b", Path(wrapper).read_text(errors="replace"))
         paths = {str(Path(name).absolute()) for name in named if _is_file(name)}
         paths -= {path for path in paths if not is_users(path) or _is_binary_program(path)}
         modules = list(project.modules.values())
@@ -72,6 +74,16 @@ class Command:
                 modules += neighbours.modules.values()
         paths |= {module.path for module in modules if _is_file(module.path)}
         return {path: DataFile.at(path) for path in sorted(paths)}
+
+    def _spellings(self, word: str) -> list[str]:
+        """The word with each value of its knobs, as in configs/{size}.yaml."""
+        spellings = [word]
+        for name, knob in self.knobs.items():
+            if (placeholder := f"{{{name}}}") in word:
+                spellings = [
+                    s.replace(placeholder, str(x)) for s in spellings for x in knob.choices or ()
+                ]
+        return spellings
 
     def __str__(self) -> str:
         return " ".join(w if _PLACEHOLDER.fullmatch(w) else shlex.quote(w) for w in self.words)

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from holdsup._compare.names import lower_is_better
 from holdsup._errors import HoldsupError
 from holdsup._executors import Startup, check_timeout, executor_for
 from holdsup._filing import file_report
@@ -17,6 +16,7 @@ from holdsup._protocol.trial import Contender
 from holdsup._protocol.tuning import expected_trials
 from holdsup._report import Caution, Design, Report, Subject
 from holdsup._script.command import Command, parse_knobs
+from holdsup._script.goals import Goal, goals
 from holdsup._script.lab import ScriptLab
 from holdsup._store import DEFAULT_STORE, Store
 
@@ -60,7 +60,8 @@ def script(
             "Without one, luck in tuning alone often passes for a gain."
         )
     rules = Rules(Margin.parse(margin or 0), seed=seed, max_seeds=max_seeds)
-    race = _race(commands, rules, metric, tune_on or metric, higher_is_better)
+    judged, tuned = goals(metric, tune_on, higher_is_better)
+    race = _race(commands, rules, judged, tuned)
     if dry_run:
         return _dry_run(race, commands)
 
@@ -73,12 +74,15 @@ def script(
         ) as executor,
         Meter(progress) as meter,
     ):
-        lab = ScriptLab(
-            commands, (metric, tune_on or metric), trial_timeout, opened, executor, meter
-        )
+        lab = ScriptLab(commands, (metric, tuned.name), trial_timeout, opened, executor, meter)
         findings = study(race, lab)
+        if lab.reused:
+            meter.note(
+                f"{lab.reused} runs came from the store. If you changed anything but "
+                f"{', '.join(lab.watched) or 'the commands'}, name another --store."
+            )
         subject = Subject(name=str(commands["idea"]), fingerprint=lab.fingerprint("idea"))
-        design = _design(race, commands["idea"], (tune_on or metric) if tunes else None)
+        design = _design(race, commands["idea"], tuned.name if tunes else None)
         warnings = list(_cautions(findings, design))
         report = conclude("script", subject, design, [], findings, warnings)
         report.command = _repeating(race, commands, design)
@@ -101,24 +105,15 @@ def _commands(
     return commands
 
 
-def _race(
-    commands: Mapping[str, Command], rules: Rules, metric: str, tune_on: str, higher: bool | None
-) -> Race:
-    if higher is None and not lower_is_better([metric]):
-        raise HoldsupError(
-            f"Which way does {metric!r} improve? Give --higher-is-better or --lower-is-better."
-        )
-    higher = tuning_higher = bool(higher)
-    if tune_on != metric and lower_is_better([tune_on]) != lower_is_better([metric]):
-        tuning_higher = not lower_is_better([tune_on])  # as with val_loss beside test_accuracy
+def _race(commands: Mapping[str, Command], rules: Rules, judged: Goal, tuned: Goal) -> Race:
     return Race(
         baseline=Contender(BASELINE, "baseline", commands[BASELINE].knobs),
         idea=Contender("idea", "idea", commands["idea"].knobs),
         controls=[],
         rules=rules,
-        metric=metric,
-        higher_is_better=higher,
-        tuning_higher_is_better=tuning_higher,
+        metric=judged.name,
+        higher_is_better=judged.higher_is_better,
+        tuning_higher_is_better=tuned.higher_is_better,
         counts_flops=False,
     )
 
@@ -194,7 +189,12 @@ def _repeating(race: Race, commands: Mapping[str, Command], design: Design) -> s
         listed = ",".join(map(str, dict.fromkeys([knob.default, *(knob.choices or ())])))
         spec = listed if knob.choices else f"{knob.default}:{knob.low}:{knob.high}"
         words += ["--knob", f"{name}={spec}"]
-    words += ["--metric", race.metric, *(["--tune-on", design.tuned_on] if design.tuned_on else [])]
+    words += ["--metric", race.metric]
+    if design.tuned_on:
+        words += [
+            "--tune-on",
+            f"{'max' if race.tuning_higher_is_better else 'min'}:{design.tuned_on}",
+        ]
     words += ["--higher-is-better" if race.higher_is_better else "--lower-is-better"]
     words += ["--margin", design.margin, "--seed", str(design.seed)]
     return shlex.join([*words, "--max-seeds", str(race.rules.max_seeds)])

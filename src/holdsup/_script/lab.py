@@ -29,6 +29,10 @@ class ScriptLab(StoredLab):
         self._commands, self._scores, self._timeout = commands, scores, timeout
         self._files = {arm: command.files() for arm, command in commands.items()}
 
+    @property
+    def watched(self) -> list[str]:
+        return sorted({Path(path).name for files in self._files.values() for path in files})
+
     def fingerprint(self, arm: str) -> str:
         return digest([self._commands[arm].words, self._files[arm]])
 

@@ -1,7 +1,9 @@
 """A track made ready for one study: each seed's data, initial weights and batch order."""
 
+import copy
+import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,7 +76,10 @@ class Arena:
     def splits(self, seed: int) -> Splits:
         if seed not in self._splits:
             raw = self._drawn(seed)
-            prepared = [_checked(self.track.prepare(raw[0], rows), "prepare") for rows in raw]
+            prepared = [
+                _checked(self.track.prepare(_copied(raw[0]), _copied(rows)), "prepare")
+                for rows in raw
+            ]
             train, validation, test = (
                 (_plain(x, self.device), _plain(y, self.device, labels=True)) for x, y in prepared
             )
@@ -95,6 +100,14 @@ class Arena:
             raise HoldsupError("A track's `data` must return (train, validation, test).")
         return [_checked(rows, "data") for rows in drawn]
 
+    def check_repeats(self) -> None:
+        """Pairing, and every stored trial, rest on a seed always giving the same data."""
+        if self._rows is None and content(self._drawn(0)) != content(self._drawn(0)):
+            raise HoldsupError(
+                "A track's `data` gave different rows for the same seed. Pass `seed` to any "
+                "generator that it creates, as in np.random.default_rng(seed)."
+            )
+
     def _partition(self, rows: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
         """Test rows are set aside once per study; each seed splits the rest anew."""
         if rows < FEWEST_ROWS:
@@ -107,7 +120,16 @@ class Arena:
         return rest[held:], rest[:held], test
 
     def base_model(self, seed: int) -> nn.Module:
+        borrows = self._borrows_modules
         seed_globals(seed, "weights", self.device)
+        return copy.deepcopy(self._built()) if borrows else self._built()
+
+    @cached_property
+    def _borrows_modules(self) -> bool:
+        """As when every model is built around one backbone, which trials must not share."""
+        return share_tensors(self._built(), self._built())
+
+    def _built(self) -> nn.Module:
         model = self._build()
         if not isinstance(model, nn.Module):
             raise HoldsupError(f"A track's model must be an nn.Module, not {type(model).__name__}.")
@@ -124,6 +146,25 @@ class Arena:
         rows, order = len(self.splits(seed).train[0]), generator(seed, "order")
         while True:
             yield torch.randperm(rows, generator=order).to(self.device)
+
+
+def content(parts: Sequence[Rows]) -> str:
+    """A digest of the values in some rows."""
+    arrays = (tensor.detach().cpu().numpy() for rows in parts for tensor in rows)
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+def share_tensors(one: nn.Module, other: nn.Module) -> bool:
+    mine, theirs = (
+        {t.data_ptr() for t in (*model.parameters(), *model.buffers()) if t.numel()}
+        for model in (one, other)
+    )
+    return bool(mine & theirs)
+
+
+def _copied(rows: Rows) -> Rows:
+    """For a hook that may work in place."""
+    return rows[0].clone(), rows[1].clone()
 
 
 def _checked(rows: object, hook: str) -> Rows:

@@ -11,11 +11,13 @@ from types import CodeType
 from typing import Any, TypeVar
 
 import torch
+from torch import nn
 
 from holdsup._bench.project import Project
 from holdsup._bench.references import InFile, Installed, Pickled, Reference
 from holdsup._errors import HoldsupError, unknown
-from holdsup._idea import HOOKS, BadReturn, Idea
+from holdsup._idea import HOOKS, BadReturn, Idea, fresh
+from holdsup._knob import Value
 from holdsup._track import Track
 from holdsup._training.arena import Arena
 from holdsup._training.blame import Explained, blaming, place_of
@@ -107,7 +109,22 @@ def instance_of(thing: object, kind: type[_T]) -> _T:
     if not isinstance(instance, kind):
         raise _WrongKind(f"{thing!r} is not a holdsup.{kind.__name__}.")
     _check_spelling(type(instance), HOOKS if kind is Idea else _TRACK_HOOKS)
+    if isinstance(thing, Idea):
+        _check_rebuilds(thing)
     return instance
+
+
+def _check_rebuilds(idea: Idea) -> None:
+    """Each trial builds the idea anew, and would quietly lose what was set on it afterwards."""
+    first, second = (vars(fresh(idea, {})) for _ in range(2))
+    for name, value in vars(idea).items():
+        settled = isinstance(first.get(name), Value) and first[name] == second.get(name)
+        if name not in first or (settled and value != first[name]):
+            cls = type(idea).__name__
+            raise HoldsupError(
+                f"`{name}` was set on an instance of {cls}, but every trial builds a fresh one. "
+                f"Fix a knob as {cls}({name}=...), and anything else in a subclass."
+            )
 
 
 def _check_spelling(cls: type, hooks: tuple[str, ...]) -> None:
@@ -157,16 +174,22 @@ def leaving_others_alone(who: str) -> Iterator[None]:
 
 
 def _common_ground() -> dict[str, object]:
-
-    holders: list[Any] = [Idea, Track, Arena, Trainee, *Track.__subclasses__(), torch.nn.functional]
+    own = [cls for cls in Track.__subclasses__() if cls.__module__.startswith("holdsup.")]
+    holders: list[Any] = [Idea, Track, Arena, Trainee, *own, nn, nn.functional, nn.init]
+    layers = [x for x in vars(nn).values() if isinstance(x, type) and issubclass(x, nn.Module)]
     return {
         "torch's default dtype": torch.get_default_dtype(),
         "torch's gradient mode": torch.is_grad_enabled(),
         "torch.optim.AdamW": torch.optim.AdamW,
+        "AdamW.step": inspect.unwrap(torch.optim.AdamW.step),  # torch wraps it at its first use
+        **{
+            f"{layer.__name__}.{name}": getattr(layer, name, None)
+            for layer in layers
+            for name in ("forward", "reset_parameters")
+        },
         **{
             f"{holder.__name__}.{name}": member
             for holder in holders
-            if holder is torch.nn.functional or holder.__module__.startswith("holdsup.")
             for name, member in vars(holder).items()
             if not name.startswith("__")
         },

@@ -17,12 +17,12 @@ from holdsup._bench.references import InFile, Installed, Pickled, Reference
 from holdsup._bench.survey import ArmFacts, Errand, Stacking, Survey, TrackFacts
 from holdsup._digest import digest
 from holdsup._errors import HoldsupError
-from holdsup._idea import Idea, declared_knobs, fresh, overrides
+from holdsup._idea import BadReturn, Idea, declared_knobs, fresh, overrides
 from holdsup._knob import Knob, learning_rate
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._track import Track
 from holdsup._training import loading
-from holdsup._training.arena import Arena
+from holdsup._training.arena import Arena, content, share_tensors
 from holdsup._training.blame import blaming
 from holdsup._training.engines import train_trials
 from holdsup._training.stacked import Unstackable
@@ -45,6 +45,9 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
             about = _about(idea.idea)
             seed_globals(0, "checks", shop.device)
             checks = listed_checks("toy", fresh(idea.idea, {}).toy())
+        for arm in shop.arms:
+            with shop.blaming(arm):
+                _check_own_weights(shop, arm)
         stackings = [_stacking(shop, arm, errand) for arm in shop.arms]
         rehearsed = _rehearse(shop, [stacking for stacking, _ in stackings], errand)
     files = _kept(shop, read_by_arms | shop.read_by_arms, errand)
@@ -61,11 +64,9 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
         )
         for arm, (stacking, reason) in zip(shop.arms, stackings, strict=True)
     ]
-    for arm in (arms[0], *arms[2:]):
-        if "lr" not in arm.knobs:
-            notes.append(
-                ("rate_fixed", f"{arm.name} has a fixed learning rate, so it is not tuned.")
-            )
+    for rival in (arms[0], *arms[2:]):
+        if "lr" not in rival.knobs:
+            notes.append(("rate_fixed", f"the learning rate of {rival.name} is fixed, not tuned."))
     return Survey(
         setup=replace(shop.setup, track=shop.track_source, software=software()),
         track=track,
@@ -81,6 +82,7 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
 
 
 def _kept(shop: Workshop, paths: set[str], errand: Errand) -> set[str]:
+    paths -= {module.path for module in shop.setup.project.modules.values()}
     for path in paths:
         shop.setup.project.files[path] = DataFile.at(path, carry=errand.carry_files)
     return paths
@@ -133,12 +135,27 @@ def _rehearse(shop: Workshop, stackings: list[Stacking | None], errand: Errand) 
     return outcomes[1]
 
 
+def _check_own_weights(shop: Workshop, arm: LoadedArm) -> None:
+    if share_tensors(_trainee(shop, arm).model, _trainee(shop, arm).model):
+        raise BadReturn(
+            "model",
+            "returns weights that all trials would share. Build them anew, or deep-copy them.",
+        )
+
+
 def _track_notes(shop: Workshop) -> Iterator[Note]:
     """Also the first use of the track's data, model and metric."""
-    arena = shop.arena
+    arena, track = shop.arena, shop.arena.track
     data, model = arena.splits(_REHEARSAL_SEED), arena.base_model(0).to(arena.device).eval()
+    arena.check_repeats()
     with torch.no_grad():
-        arena.track.score(model(data.test[0][:2].clone()), data.test[1][:2])
+        prediction, y = model(data.test[0][:32].clone()), data.test[1][:32]
+        by_row, whole = track.score(prediction, y).float().mean(), track.criterion(prediction, y)
+    if type(track).score is Track.score and abs(by_row - whole) > 1e-3 * abs(whole):
+        raise HoldsupError(
+            f"The criterion of {shop.track_name} is not a mean over rows, so it cannot serve as "
+            "the metric. Define `score(self, prediction, y)`, with one value for each row."
+        )
     if isinstance(shop.track_source, Dataset):
         yield from shop.track_source.notes
     if arena.test_rows is None and _overlap(data.test[0], arena.splits(0).train[0]) > 0.2:
@@ -165,7 +182,12 @@ def _track_facts(shop: Workshop, files: Iterable[str]) -> TrackFacts:
         metric = "loss"
     if track.higher_is_better and metric != "score":
         raise HoldsupError(f"{shop.track_name} sets higher_is_better, so it must define `score`.")
-    code = source.fingerprint if isinstance(source, Dataset) else _fingerprint(shop, source, files)
+    code: object = (
+        source.fingerprint if isinstance(source, Dataset) else _fingerprint(shop, source, files)
+    )
+    if isinstance(source, InFile | Pickled):  # it may read files in ways that Python does not see
+        data = arena.splits(_REHEARSAL_SEED)
+        code = code, content([data.train, data.validation, data.test])
     holdout = shop.setup.seed if arena.is_split_by_study else None
     return TrackFacts(
         name=shop.track_name,

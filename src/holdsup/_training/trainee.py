@@ -126,7 +126,13 @@ class Trainee:
         (knobs, weights), seed, device = self.trial.partner, self.trial.seed, self.arena.device
         baseline = Trainee(Lesson(self.arena, self.lesson.baseline), Trial(knobs, seed, "tuning"))
         packed = io.BytesIO(base64.b64decode(weights))
-        baseline.model.load_state_dict(torch.load(packed, map_location=device, weights_only=True))
+        try:
+            baseline.model.load_state_dict(torch.load(packed, device, weights_only=True))
+        except RuntimeError as error:
+            raise HoldsupError(
+                "its signature needs the trained baseline, but that replaces `run.model` by "
+                "another kind of module. Let it copy its final weights into `run.model` instead."
+            ) from error
         seed_globals(seed, "checks", device)
         trained = Trained(
             model=self.model.eval(),

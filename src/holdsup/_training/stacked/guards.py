@@ -33,6 +33,11 @@ def check_alike(trainees: Sequence[Trainee]) -> None:
         for tensor in tensors_of(trainee.model):
             if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
                 raise Unstackable("it hooks the gradients of its parameters")
+            if vars(tensor).keys() - {"_is_buffer", "persistent"} or type(tensor) not in (
+                nn.Parameter,
+                Tensor,
+            ):
+                raise Unstackable("it marks its parameters with attributes or a class of their own")
     if any(m._backward_hooks or m._backward_pre_hooks for m in trainees[0].model.modules()):
         raise Unstackable("it hooks the gradients of its layers")
 

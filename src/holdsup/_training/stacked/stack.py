@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from holdsup._idea import Batch, checked_loss, declared_knobs
 from holdsup._protocol.trial import Outcome, Trial
@@ -19,7 +19,7 @@ from holdsup._training.stacked.updates import (
     OwnOptimizers,
     SharedAdamW,
 )
-from holdsup._training.stacked.weights import Sockets, Weights
+from holdsup._training.stacked.weights import Sockets, Weights, tensors_of
 from holdsup._training.trainee import Lesson, Trainee
 
 # How far a trial's loss and gradient may lie from the loop's, relative to their size. Late in a
@@ -153,8 +153,9 @@ class _Stack:
             witnesses = [min(others, key=steadiness.__getitem__)]
         tolerance = _TOLERANCE_AT_END if step else _TOLERANCE_AT_START
         for trial in witnesses:
-            own = [tensor[trial] for tensor in tensors]
-            loss, expected = self._alone(trial, own, x[trial], y[trial], draws[trial])
+            with _rewound(self.trainees[trial].model, [tensor[trial] for tensor in tensors]):
+                loss, expected = self._alone(trial, x[trial], y[trial], draws[trial])
+                own = [tensor.detach().clone() for tensor in tensors_of(self.trainees[trial].model)]
             if not (
                 guards.agree([losses[trial]], [loss], tolerance)
                 and guards.agree(
@@ -165,14 +166,26 @@ class _Stack:
                 raise Unstackable("a stack did not reproduce its loss and gradient")
         return gradients
 
-    def _alone(
-        self, trial: int, tensors: list[Tensor], x: Tensor, y: Tensor, draws: Tensor
-    ) -> tuple[Tensor, Gradients]:
-        """What the loop would compute: the trial's own idea and model, on copies of its weights."""
+    def _alone(self, trial: int, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Gradients]:
+        """What the loop would compute: the trial's own idea, model and parameters."""
         trainee = self.trainees[trial]
-        tensors[:] = [tensor.clone() for tensor in tensors]
-        trained = [tensors[index].requires_grad_() for index in self.weights.trained]
-        with streams.undisturbed(self.device), Sockets(trainee.model).holding(tensors):
+        tensors = tensors_of(trainee.model)
+        with streams.undisturbed(self.device):
             streams.set_torch_state(draws, self.device)
             loss = checked_loss(trainee.idea.loss(trainee.model, trainee.batch((x, y))))
-            return loss, torch.autograd.grad(loss, trained, allow_unused=True)
+        trained = [tensors[index] for index in self.weights.trained]
+        return loss, torch.autograd.grad(loss, trained, allow_unused=True)
+
+
+@contextmanager
+def _rewound(model: nn.Module, values: Sequence[Tensor]) -> Iterator[None]:
+    """Let a model hold earlier values for a while, as a forward pass may have moved its buffers."""
+    tensors = tensors_of(model)
+    views = [tensor.data for tensor in tensors]
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.data = value
+    try:
+        yield
+    finally:
+        for tensor, view in zip(tensors, views, strict=True):
+            tensor.data = view

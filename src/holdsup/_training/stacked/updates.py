@@ -73,7 +73,7 @@ def _plain_rates(optimizer: Optimizer, model: nn.Module) -> tuple[float, float]:
         or optimizer.state
         or optimizer._optimizer_step_pre_hooks
         or optimizer._optimizer_step_post_hooks
-        or "step" in vars(optimizer)
+        or {"step", "zero_grad"} & vars(optimizer).keys()
     ):
         raise NotPlainAdamW
     return group["lr"], group["weight_decay"]
@@ -87,9 +87,12 @@ class OwnOptimizers:
         self._tensors: list[list[Tensor]] = []
 
     def enrol(self, trainee: Trainee) -> None:
-        self._optimizers.append(trainee.optimizer())
+        optimizer, scheduler = trainee.optimizer()
+        if getattr(optimizer.zero_grad, "__func__", None) is not Optimizer.zero_grad:
+            raise Unstackable("its optimizer has its own `zero_grad`")
+        self._optimizers.append((optimizer, scheduler))
         self._tensors.append(tensors_of(trainee.model))
-        held = {id(p) for group in self._optimizers[-1][0].param_groups for p in group["params"]}
+        held = {id(p) for group in optimizer.param_groups for p in group["params"]}
         if not held <= {id(tensor) for tensor in self._tensors[-1]}:
             raise Unstackable("its optimizer trains tensors outside the model")
 
