@@ -141,7 +141,7 @@ class Arm(Model):
 
 
 class Neighbour(Model):
-    """The baseline, half a step from its chosen setting, on the evaluation seeds."""
+    """The losing arm, half a step from its chosen setting, on the evaluation seeds."""
 
     knobs: dict[str, Value]
     scores: list[Number]
@@ -189,7 +189,7 @@ class Comparison(Model):
     runoff_diverged: tuple[int, int] = (0, 0)
     """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
     neighbours: list[Neighbour] = []
-    """Run only to test a win, which must beat each of them too."""
+    """Run only to test `helps` or `hurts`: the winner must beat each of them too."""
 
 
 class Overall(Model):

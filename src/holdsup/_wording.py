@@ -87,7 +87,7 @@ def finding(comparison: Comparison, idea: str, baseline: str) -> str:
     doubt = {
         "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
         "divergence": "diverged runs put that in doubt",
-        "tuning": "not clearly against the settings beside its chosen one: it may be tuning luck",
+        "tuning": "the gap fades at neighbouring settings, so it may be luck in tuning",
         "multiplicity": "that does not survive the correction for several comparisons",
     }.get(c.limited_by or "", f"{runs(c)} cannot settle whether there is a real gain")
     return f"{idea} {change(c)} on average against {baseline}, but {doubt}"

@@ -126,11 +126,12 @@ def test_verdicts(floors, flops, signature, verdict):
     assert longer == [flops] * ("equal_cost" in floors)
 
 
-def test_bad_luck_in_the_baselines_tuning_makes_no_win():
+@pytest.mark.parametrize("unlucky", ["baseline", "idea"])
+def test_bad_luck_in_tuning_decides_nothing(unlucky):
     class Misleading(FormulaLab):
         def outcome(self, arm, trial):
             outcome = super().outcome(arm, trial)
-            if arm.role == "baseline" and trial.purpose == "tuning" and trial.knobs["lr"] > 0.006:
+            if arm.role == unlucky and trial.purpose == "tuning" and trial.knobs["lr"] > 0.006:
                 outcome.score += 1
             return outcome
 
@@ -139,7 +140,7 @@ def test_bad_luck_in_the_baselines_tuning_makes_no_win():
 
     found, verdict = conducted(Misleading({"baseline": steep, "idea": steep}))
     main = found.comparisons[0]
-    assert main.interval[1] < -main.margin
+    assert min(map(abs, main.interval)) > main.margin
     assert (verdict, main.limited_by) == ("inconclusive", "tuning")
 
 

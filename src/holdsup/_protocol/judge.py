@@ -109,7 +109,9 @@ def judge(
         result.limited_by = "divergence"
     elif effect != "no_gain" and not _rows_agree(rows_interval, estimate.delta):
         result.limited_by = "rows"
-    elif effect == "helps" and not _beats_neighbours(question, baseline, idea, neighbours):
+    elif effect != "no_gain" and not _beats_neighbours(
+        question, effect, baseline, idea, neighbours
+    ):
         result.limited_by = "tuning"
     else:
         result.effect = effect
@@ -169,16 +171,21 @@ def _survives_divergence(
 
 
 def _beats_neighbours(
-    question: Question, baseline: Floats, idea: Floats, neighbours: Sequence[Neighbour]
+    question: Question,
+    effect: Effect,
+    baseline: Floats,
+    idea: Floats,
+    neighbours: Sequence[Neighbour],
 ) -> bool:
-    """Whether the gain is more than bad luck in the baseline's tuning. No margin is asked."""
+    """Whether the gap is more than bad luck in the loser's tuning. No margin is asked."""
+    winner = idea if effect == "helps" else baseline
     worst = np.min if question.higher_is_better else np.max
     for neighbour in neighbours:
-        scores = np.array(neighbour.scores[: len(idea)], dtype=float)
-        stand_in = worst(np.concatenate([baseline, idea, scores[np.isfinite(scores)]]))
-        if len(scores) < len(idea):
+        scores = np.array(neighbour.scores[: len(winner)], dtype=float)
+        if len(scores) < len(winner):
             return False
-        estimate = stats.paired(idea - np.nan_to_num(scores, nan=stand_in), question.level)
+        stand_in = worst(np.concatenate([baseline, idea, scores[np.isfinite(scores)]]))
+        estimate = stats.paired(winner - np.nan_to_num(scores, nan=stand_in), question.level)
         if _effect(question, estimate, margin=0) != "helps":
             return False
     return True

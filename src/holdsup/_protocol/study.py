@@ -172,6 +172,7 @@ def _duel(idea: _Runner, rival: _Runner, role: Role, race: Race) -> Plan[Compari
         looks=len(looks),
         role=role,
     )
+    neighbours: list[Neighbour] = []
     for pairs in looks:
         if role == "main" and idea.arm.has_signature:
             yield from rival.evaluate(pairs)
@@ -179,13 +180,18 @@ def _duel(idea: _Runner, rival: _Runner, role: Role, race: Race) -> Plan[Compari
         else:
             yield from together(rival.evaluate(pairs), idea.evaluate(pairs))
         comparison = _look(question, idea, rival, pairs, race.rules)
-        if comparison.effect == "helps":  # only a win is worth the further runs that test it
-            stability = [r.sweep.test_stability() for r in (rival, idea) if role == "main"]
-            yield from together(rival.evaluate_neighbours(pairs), *stability)
-            comparison = _look(question, idea, rival, pairs, race.rules, rival.neighbours(pairs))
+        # Only a decided gap is worth the further runs that test it.
+        if comparison.effect == "helps" or (comparison.effect == "hurts" and role == "main"):
+            loser = rival if comparison.effect == "helps" else idea
+            stable = (rival, idea) if loser is rival and role == "main" else ()
+            yield from together(
+                loser.evaluate_neighbours(pairs), *(arm.sweep.test_stability() for arm in stable)
+            )
+            neighbours = loser.neighbours(pairs)
+            comparison = _look(question, idea, rival, pairs, race.rules, neighbours)
         if comparison.effect != "inconclusive" or comparison.limited_by == "rows":
             break
-    comparison.neighbours = rival.neighbours(pairs)  # an earlier look may have rested on them
+    comparison.neighbours = neighbours  # an earlier look may have rested on them
     return comparison
 
 

@@ -12,10 +12,9 @@ from typing import Any
 import torch
 
 from holdsup._bench.dataset import Dataset, Note
-from holdsup._bench.files import DataFile, files_read, source_digest
-from holdsup._bench.references import InFile, Installed, Pickled, Reference
+from holdsup._bench.files import DataFile, files_read
+from holdsup._bench.references import InFile, Installed, Pickled
 from holdsup._bench.survey import ArmFacts, Errand, Stacking, Survey, TrackFacts
-from holdsup._digest import digest
 from holdsup._errors import HoldsupError
 from holdsup._idea import BadReturn, Idea, declared_knobs, fresh, overrides
 from holdsup._knob import Knob, learning_rate
@@ -25,6 +24,7 @@ from holdsup._training import loading
 from holdsup._training.arena import Arena, content, share_tensors
 from holdsup._training.blame import blaming
 from holdsup._training.engines import train_trials
+from holdsup._training.fingerprints import arm_fingerprint, track_fingerprint
 from holdsup._training.stacked import Unstackable
 from holdsup._training.stacked.probe import stacking_for
 from holdsup._training.streams import seed_globals
@@ -55,7 +55,7 @@ def take_survey(shop: Workshop, errand: Errand) -> Survey:
     arms = [
         ArmFacts(
             name=arm.name,
-            fingerprint=_arm_fingerprint(shop, arm, files),
+            fingerprint=arm_fingerprint(shop, arm, files),
             knobs=_knobs(arm.idea, shop.arena),
             stacking=stacking,
             loop_reason=reason,
@@ -173,7 +173,7 @@ def _overlap(test: torch.Tensor, train: torch.Tensor) -> float:
 
 
 def _track_facts(shop: Workshop, files: Iterable[str]) -> TrackFacts:
-    arena, source = shop.arena, shop.track_source
+    arena = shop.arena
     track, regression = arena.track, arena.splits(0).train[1].is_floating_point()
     metric = "mse" if regression else "cross-entropy"
     if type(track).score is not Track.score:
@@ -192,40 +192,13 @@ def _track_facts(shop: Workshop, files: Iterable[str]) -> TrackFacts:
     return TrackFacts(
         name=shop.track_name,
         model=arena.model_name,
-        fingerprint=digest([code, type(track).__qualname__, arena.model_name, holdout]),
+        fingerprint=track_fingerprint(shop, files),
         metric=track.metric or metric,
         higher_is_better=bool(track.higher_is_better),
         margin=track.margin,
         classic_rates=track._classic_rates,
         test_rows=arena.test_rows,
     )
-
-
-def _arm_fingerprint(shop: Workshop, arm: LoadedArm, files: Iterable[str]) -> str:
-    if type(arm.idea) is Idea:  # the standard baseline is shared between ideas
-        return digest(repr(arm.idea._arguments))
-    return digest([_fingerprint(shop, arm.reference, files), type(arm.idea).__qualname__, arm.part])
-
-
-def _fingerprint(shop: Workshop, reference: Reference, files: Iterable[str]) -> object:
-    if isinstance(reference, Installed):
-        bundled = source_digest("ideas", "methods") if ".ideas." in reference.module else None
-        return reference.module, reference.attribute, bundled
-    project = shop.setup.project
-    entries = {
-        source: project.imports(loading.module_of(source, project))
-        for source in (shop.setup.idea, shop.setup.baseline, shop.track_source)
-        if isinstance(source, InFile)
-    }
-    # A module that no import statement leads to was loaded by name: anyone may depend on it.
-    names = project.imports(*(project.modules.keys() - set().union(*entries.values())))
-    if isinstance(reference, InFile):
-        names |= entries[reference]
-    return [
-        reference.fingerprint if isinstance(reference, Pickled) else reference.attribute,
-        {name: project.modules[name].source.hex() for name in names},
-        sorted((Path(path).name, project.files[path].digest) for path in files),
-    ]
 
 
 def _about(idea: Idea) -> dict[str, Any]:
