@@ -105,13 +105,13 @@ def judge(
             min(len(baseline), len(idea)),
             question.level,
         )
+    elif effect == "no_gain":
+        result.effect = effect
     elif effect == "helps" and not _survives_divergence(question, *raw, runoff_diverged):
         result.limited_by = "divergence"
-    elif effect != "no_gain" and not _rows_agree(rows_interval, estimate.delta):
+    elif not _rows_agree(rows_interval, estimate.delta):
         result.limited_by = "rows"
-    elif effect != "no_gain" and not _beats_neighbours(
-        question, effect, baseline, idea, neighbours
-    ):
+    elif not _beats_neighbours(question, effect, baseline, idea, neighbours):
         result.limited_by = "tuning"
     else:
         result.effect = effect

@@ -13,7 +13,7 @@ import torch
 
 from holdsup._bench.dataset import Dataset, Note
 from holdsup._bench.files import DataFile, files_read
-from holdsup._bench.references import InFile, Installed, Pickled
+from holdsup._bench.references import InFile, Installed
 from holdsup._bench.survey import ArmFacts, Errand, Stacking, Survey, TrackFacts
 from holdsup._errors import HoldsupError
 from holdsup._idea import BadReturn, Idea, declared_knobs, fresh, overrides
@@ -21,7 +21,7 @@ from holdsup._knob import Knob, learning_rate
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._track import Track
 from holdsup._training import loading
-from holdsup._training.arena import Arena, content, share_tensors
+from holdsup._training.arena import Arena, share_tensors
 from holdsup._training.blame import blaming
 from holdsup._training.engines import train_trials
 from holdsup._training.fingerprints import arm_fingerprint, track_fingerprint
@@ -182,13 +182,6 @@ def _track_facts(shop: Workshop, files: Iterable[str]) -> TrackFacts:
         metric = "loss"
     if track.higher_is_better and metric != "score":
         raise HoldsupError(f"{shop.track_name} sets higher_is_better, so it must define `score`.")
-    code: object = (
-        source.fingerprint if isinstance(source, Dataset) else _fingerprint(shop, source, files)
-    )
-    if isinstance(source, InFile | Pickled):  # it may read files in ways that Python does not see
-        data = arena.splits(_REHEARSAL_SEED)
-        code = code, content([data.train, data.validation, data.test])
-    holdout = shop.setup.seed if arena.is_split_by_study else None
     return TrackFacts(
         name=shop.track_name,
         model=arena.model_name,
