@@ -16,7 +16,7 @@ from typing import Any
 PACKAGE = Path(__file__).parents[1]
 
 _LARGE = 256 << 20  # bytes; a larger file does not travel, and is known by its size and time
-_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
+_SYSTEM = ("/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 
 
 def is_users(path: str) -> bool:

@@ -37,6 +37,7 @@ def blaming(
         raise Explained(f"{who} has a syntax error: {error.msg}\n{place}") from error
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_authors(f.filename)]
+        frames = [f for f in frames if f.line] or frames  # generated code has no line to show
         places = [_place(f.filename, f.lineno, f.name, f.line) for f in frames[-_MOST_FRAMES:]]
         if idea is not None and not places:  # the fault showed only after its hook had returned
             hooks = [error.hook] if isinstance(error, BadReturn) else _TRAINING_HOOKS
