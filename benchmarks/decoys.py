@@ -44,6 +44,7 @@ CASES = {
     "blows-up": ("BlowsUp", True),  # without a gain to tempt the bench, it would be too easy
     "twins": ("Twin", False),
     "real-planted": ("Rate119", True),
+    "real-planted-256": ("Rate119", True),  # with --max-seeds 256
     "real-silu": ("Silu", False),
 }
 
@@ -85,7 +86,8 @@ def verdict(case, track, protocol, seed, executor, store):
     survey = survey_of(settings, executor)
     lab = PlantedLab(survey, store, executor, Meter(show=False), timeout=None)
     lab.gain = REAL_GAIN[track] if planted else 0.0
-    rules = Rules(Margin.parse(survey.track.margin if protocol == "fair" else 0), protocol, seed)
+    margin = Margin.parse(survey.track.margin if protocol == "fair" else 0)
+    rules = Rules(margin, protocol, seed, max_seeds=256 if case.endswith("-256") else 64)
     found = study(race_of(survey, rules), lab)
     main = found.comparisons[0]
     return {
