@@ -1,7 +1,8 @@
 """Variants of each idea, and measurements of the trained models, at the settings a study chose.
 
-`methods.py` runs these. Variants are not tuned afresh, and the intervals are not corrected for
-their number, so the tables explain a verdict and cannot change one.
+`methods.py` runs these. A variant at a default strength takes the baseline's rate and weight decay,
+so that it differs from the baseline in one thing. None is tuned afresh, and the intervals are not
+corrected for their number, so the tables explain a verdict and cannot change one.
 """
 
 import functools
@@ -24,9 +25,9 @@ from holdsup._training.trainee import Lesson, Trainee
 from holdsup.ideas import bifurcation_margin, cramer_rao, knieper, prepared_packet
 from holdsup.ideas._forcing import steady_response
 from holdsup.ideas._shared import precise_model
-from holdsup.methods import DelayedRNN, linearised_gain, rollout_gain
+from holdsup.methods import linearised_gain, rollout_gain
 
-SEEDS = range(16)
+SEEDS = range(8)
 
 
 class LongPendulum(Pendulum):
@@ -98,7 +99,7 @@ def chosen(report):
 def of_cramer_rao(track, report):
     plain, tuned, fixed, centred = chosen(report)
     arms = {"No noise": train(track, holdsup.Idea, plain)}
-    for label, knobs in (f"σ = {tuned['sigma']:.2g}", tuned), ("σ = 0.01", tuned | {"sigma": 0.01}):
+    for label, knobs in (f"σ = {tuned['sigma']:.2g}", tuned), ("σ = 0.01", plain | {"sigma": 0.01}):
         runs = arms[f"Controller, {label}"] = train(track, cramer_rao.CramerRao, knobs)
         ends = [knobs | {"end": run.log["beta"][-1]} for run in runs]
         arms[f"Geometric to the same end, {label}"] = train(track, variants.GeometricNoise, ends)
@@ -120,7 +121,7 @@ def of_cramer_rao(track, report):
 
 def of_knieper(track, report, spectral):
     plain, tuned, _ = chosen(report)
-    default = tuned | {"strength": 0.03}
+    default = plain | {"strength": 0.03}
     arms = {
         "Plain GRU": (holdsup.Idea, plain),
         "Spectral-normalised": (variants.SpectralGRU, chosen(spectral)[1]),
@@ -162,7 +163,7 @@ def of_knieper(track, report, spectral):
 
 def of_bifurcation_margin(track, report):
     plain, tuned, decay = chosen(report)
-    default, margin = tuned | {"strength": 0.1}, bifurcation_margin.BifurcationMargin
+    default, margin = plain | {"strength": 0.1}, bifurcation_margin.BifurcationMargin
     arms = {
         "No penalty": (bifurcation_margin.Delayed, plain),
         f"Penalty, tuned (λ = {tuned['strength']:.2g})": (margin, tuned),
@@ -175,7 +176,6 @@ def of_bifurcation_margin(track, report):
     @torch.no_grad()
     def measure(run, _):
         rnn, x = precise_model(run.model).rnn, run.data.validation[0][:16].double()
-        assert isinstance(rnn, DelayedRNN)
         window = rnn(x)[0][:, -8:]
         margins, response = rnn.margins(window).amin(1), steady_response(rnn, x[:, :8])
         return {

@@ -70,12 +70,13 @@ class BifurcationMargin(Delayed):
             margin = _scalar_rnn(taps, root * scale).margins(at_zero)[0, 0]
             yield Check(f"scale {scale}: margin at the fold", margin, at_most=1e-12)
 
-        rnn, alternating = _scalar_rnn(taps), _states([1.0, 0.5] * (WINDOW // 2))
+        rnn, late = _scalar_rnn(taps), _scalar_rnn({8: -0.535})
+        alternating = _states([1.0, 0.5] * (WINDOW // 2))
         for name, margins, figures in (
             ("zero reference", rnn.margins(WINDOW), ("0.465000", "0.680813")),
             ("alternating slopes", rnn.margins(alternating)[0], ("0.594614", "0.741170")),
             ("by Lanczos", rnn.margins(alternating, solver="lanczos")[0], ("0.594614", "0.741170")),
-            ("one tap at lag 8", _scalar_rnn({8: -0.535}).margins(at_zero)[0], ("1.535", "0.465")),
+            ("one tap at lag 8", late.margins(at_zero)[0], ("1.535000", "0.465000")),
         ):
             yield reference(f"{name}: periodic margin", margins[0], figures[0])
             yield reference(f"{name}: antiperiodic margin", margins[1], figures[1])

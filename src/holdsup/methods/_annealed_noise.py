@@ -61,11 +61,6 @@ class AnnealedNoise:
     def beta(self) -> float:
         return self._controller.beta
 
-    @beta.setter
-    def beta(self, value: float) -> None:
-        require_positive(beta=value)
-        self._controller.beta = value
-
     def step(self, loss: Loss) -> Tensor:
         """One update. `loss()` computes one batch's loss, and may be called many times."""
         if not self._controller.done and self._steps % self.every == 0:
