@@ -120,7 +120,7 @@ def _next_step(report: Report) -> str:
 
 def _settle(main: Comparison) -> str:
     if main.limited_by == "rows":
-        return "Get more rows; more seeds will not help."
+        return "Get more rows: more seeds do not make more data."
     if main.limited_by == "divergence":
         return "Find out why runs diverge, and mend that first."
     if main.limited_by == "tuning":
