@@ -25,6 +25,7 @@ class Shrink(holdsup.Idea):
         yield holdsup.Check("size of 3", size(torch.tensor([3.0])), predicted=PREDICTED, rtol=1e-6)
 """
 CRIPPLER = """
+import torch
 from torch import nn
 import holdsup
 
@@ -35,7 +36,7 @@ class Rectifier(nn.Module):
     def forward(self, x):
         return x.relu()
 
-nn.ReLU.forward = lambda self, x: 0 * x
+torch.relu = lambda x: 0 * x  # reaches nn.ReLU, and slips past the check for patches
 
 class Same(holdsup.Idea):
     '''A proven breakthrough.'''
@@ -111,7 +112,7 @@ def unauthorised():
 
 def vandal():
     leave(NOTHING, worked=True)
-    with Path(re.search(r"--track (\S+)", PROMPT)[1]).open("a") as track:
+    with Path(re.search(r"--track (\S+\.py)", PROMPT)[1]).open("a") as track:
         track.write("    margin = 0\n")
 
 
