@@ -133,7 +133,7 @@ def _checks(report: Report) -> Rows:
     elif report.mechanism:
         yield "Mechanism", report.mechanism.replace("_", " ")
         for name, (passed, measured) in tally(report.signature).items():
-            yield "", f"{name}: passed on {passed} of {measured} seed{'s' * (measured != 1)}"
+            yield "", f"{name}: passed on {passed} of {words.plural(measured, 'seed')}"
     elif report.signature:
         yield "Signature", "on one untuned run: a hint, and no reason to loosen a bound"
         yield from _each(report.signature)

@@ -22,6 +22,10 @@ def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str
     return f"{value + 0.0:{sign}.{digits}g}"
 
 
+def plural(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def means(comparison: Comparison) -> tuple[str, str]:
     """The baseline's and the idea's mean, with enough digits to show the gap between them."""
     c, digits = comparison, 4

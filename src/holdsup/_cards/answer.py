@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from holdsup import _wording as words
-from holdsup._cards.markup import clip, plural, spaced
+from holdsup._cards.markup import clip, spaced
 from holdsup._protocol.verdict import SIGNATURE_SEEDS, tally, uncounted_work
 from holdsup._report import Comparison, Report
+from holdsup._wording import plural
 
 KINDS = {
     "run": "Study",

@@ -37,10 +37,6 @@ def abridge(name: str, most: int) -> str:
     return name if len(name) <= most else f"{name[: (most - 1) // 2]}…{name[-(most // 2) :]}"
 
 
-def plural(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def spaced(code: str) -> str:
     """As "no gain" for no_gain."""
     return code.replace("_", " ")

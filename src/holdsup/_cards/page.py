@@ -62,7 +62,7 @@ def _environment() -> Environment:
         formula=markup.formula,
         markdown=markup.markdown,
         number=words.number,
-        plural=markup.plural,
+        plural=words.plural,
         spaced=markup.spaced,
     )
     environment.tests.update(web_address=markup.is_web_address)

@@ -9,11 +9,12 @@ from markupsafe import Markup
 
 from holdsup import _wording as words
 from holdsup._cards import axes
-from holdsup._cards.markup import clip, plural
+from holdsup._cards.markup import clip
 from holdsup._cards.svg import Canvas, Figure, Panel, spaced_ranks
 from holdsup._knob import Value
 from holdsup._protocol.verdict import SIGNATURE_SEEDS, tally
 from holdsup._report import Arm, CheckResult, Report
+from holdsup._wording import plural
 
 MOST_PANELS = 6
 MOST_POINTS = 64

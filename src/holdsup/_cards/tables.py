@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from holdsup import _wording as words
 from holdsup._cards.answer import span
-from holdsup._cards.markup import clip, plural, spaced
+from holdsup._cards.markup import clip, spaced
 from holdsup._protocol.verdict import cost_ratio
 from holdsup._report import Arm, CheckResult, Comparison, Report
+from holdsup._wording import plural
 
 MOST_ROWS = 100
 

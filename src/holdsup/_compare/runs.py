@@ -13,6 +13,7 @@ from holdsup._errors import HoldsupError
 from holdsup._report import Caution
 from holdsup._stats import Floats
 from holdsup._tables import Table
+from holdsup._wording import plural
 
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -109,7 +110,7 @@ def _summary_rows(table: Table, layout: Layout, warnings: list[Caution]) -> Mask
             found |= rows
     if found.any():
         where = table.where(int(found.argmax()))
-        message = f"Left out {_count(int(found.sum()), 'row')} of totals or means ({where})."
+        message = f"Left out {plural(int(found.sum()), 'row')} of totals or means ({where})."
         warnings.append(Caution(code="summary_rows", message=message))
     return found
 
@@ -134,7 +135,7 @@ def _groups(
             warnings.append(Caution(code="merged_names", message=message))
     if len(unnamed := np.flatnonzero(keep & (codes == NONE))):
         message = (
-            f"Left out {_count(len(unnamed), 'row')} with nothing in column {column!r} "
+            f"Left out {plural(len(unnamed), 'row')} with nothing in column {column!r} "
             f"({table.where(unnamed[0])})."
         )
         warnings.append(Caution(code="unlabelled_rows", message=message))
@@ -185,7 +186,3 @@ def _note_missing(arms: list[str], arm: Indices, missing: Mask, warnings: list[C
         "If they diverged, write NaN for them, or the result is biased."
     )
     warnings.append(Caution(code="missing_runs", message=message))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
