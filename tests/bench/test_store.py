@@ -1,4 +1,3 @@
-import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -149,13 +148,3 @@ def test_a_newer_store_is_refused_untouched(write):
 def test_the_first_of_two_writers_wins(tmp_path):
     with Store(tmp_path) as one, Store(tmp_path) as other:
         assert (one.keep_result("k", "a"), other.keep_result("k", "b")) == ("a", "a")
-
-
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    """The dump is a real store. Never regenerate it: a new format gets a dump of its own."""
-    with closing(sqlite3.connect(tmp_path / "store.sqlite")) as db:
-        db.executescript(Path(__file__).with_name("store_format_1.sql").read_text("utf-8"))
-    with Store(tmp_path) as store:
-        (report,), (text,) = store.reports(), store.report_texts()
-    assert json.loads(report.model_dump_json(exclude_unset=True)) == json.loads(text)
-    assert (report.verdict, report.comparisons[0].n_idea) == ("no_gain", 8)

@@ -1,0 +1,2 @@
+import holdsup
+class Same(holdsup.Idea): pass
