@@ -22,12 +22,13 @@ REPEATS = 5
 FIRST_CARD = """
 import sys, time
 import holdsup._protocol.judge
-from holdsup._store import Report, Store
-report, store = Report.model_validate_json(sys.stdin.read()), Store(sys.argv[1])
+from pathlib import Path
+from holdsup import Report
+report, folder = Report.model_validate_json(sys.stdin.read()), Path(sys.argv[1])
 report.model_dump_json()
 wall, cpu = time.perf_counter(), time.process_time()
-from holdsup._cards import write_card
-size = write_card(report, store).stat().st_size
+from holdsup._render.cards.drawing import write_card
+size = write_card(report, [], folder).stat().st_size
 print(time.perf_counter() - wall, time.process_time() - cpu, size)
 """
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

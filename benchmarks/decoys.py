@@ -17,16 +17,16 @@ from pathlib import Path
 import numpy as np
 from common import print_table, share
 
-from holdsup._bench.lab import IdeaLab
-from holdsup._bench.settings import Settings
-from holdsup._bench.stages import race_of, surveyed
-from holdsup._bench.survey import Errand
-from holdsup._progress import Meter
-from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
+from holdsup._commands.stages import spec_of
+from holdsup._protocol.rules import WINS
 from holdsup._protocol.study import study
-from holdsup._protocol.verdict import WINS, verdict_of
+from holdsup._protocol.verdict import verdict_of
+from holdsup._runtime.ideas import IdeaRunner
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
+from holdsup._runtime.progress import Meter
 from holdsup._store import Store
+from holdsup._worker.messages import PreflightOptions
 
 IDEAS = Path(__file__).with_name("decoy_ideas.py")
 REAL_GAIN = {"tabular": 0.05, "dynamics": 0.25}
@@ -49,7 +49,7 @@ CASES = {
 }
 
 
-class PlantedLab(IdeaLab):
+class PlantedRunner(IdeaRunner):
     """Lowers each of the idea's scores by a known share, leaving its tuning luck as it is."""
 
     gain = 0.0
@@ -73,25 +73,25 @@ def twin_table(seed, folder):
 
 
 @cache
-def survey_of(settings, executor):
-    return surveyed(settings, executor, Errand())
+def cached_preflight(settings, executor):
+    return preflight_of(settings, executor, PreflightOptions())
 
 
 def verdict(case, track, protocol, seed, executor, store):
     name, planted = CASES[case]
-    settings = Settings(f"{IDEAS}:{name}", track, protocol=protocol)
+    settings = RunOptions(f"{IDEAS}:{name}", track, protocol=protocol)
     if case == "twins":
         table, other = twin_table(seed, store.folder), f"{IDEAS}:OtherTwin"
         settings = replace(settings, track=table, target="y", baseline=other, seed=seed)
-    survey = survey_of(settings, executor)
-    lab = PlantedLab(survey, store, executor, Meter(show=False), timeout=None)
-    lab.gain = REAL_GAIN[track] if planted else 0.0
-    margin = Margin.parse(survey.track.margin if protocol == "fair" else 0)
-    rules = Rules(margin, protocol, seed, max_seeds=256 if case.endswith("-256") else 64)
-    found = study(race_of(survey, rules), lab)
+    preflight = cached_preflight(settings, executor)
+    runner = PlantedRunner(preflight, store, executor, Meter(show=False), timeout=None)
+    runner.gain = REAL_GAIN[track] if planted else 0.0
+    pairs = 256 if case.endswith("-256") else 64
+    rules = replace(settings, seed=seed, max_seeds=pairs).rules(preflight.track.margin)
+    found = study(spec_of(preflight, rules), runner)
     main = found.comparisons[0]
     return {
-        "verdict": verdict_of("absent", "absent", found.comparisons, found.arms),
+        "verdict": verdict_of(rules.protocol, "absent", "absent", found.comparisons, found.arms),
         "change": main.delta / main.baseline_mean,
         "pairs": main.n_idea,
         "chosen": [arm.knobs for arm in found.arms],
@@ -102,7 +102,7 @@ def run(options, done, log):
     cases = options.only.split(",") if options.only else list(CASES)
     cases = [c for c in cases if options.track == "tabular" or c not in ("twins", "real-silu")]
     deadline = time.monotonic() + 60 * options.minutes
-    workers = Settings("", workers=options.workers).surveyor()
+    workers = RunOptions("", workers=options.workers).local_workers()
     with workers as executor, Store(options.folder) as store:
         for seed in range(options.first, options.first + options.studies):
             for protocol in options.protocols.split(","):

@@ -10,19 +10,19 @@ import torch
 from common import print_table
 
 import holdsup
-from holdsup._tracks import TRACKS
+from holdsup._tracks import HOMES, TRACKS
 from holdsup._tracks.friedman import Friedman
-from holdsup._training.arena import Arena
+from holdsup._worker.workload import Workload
 
 FLOORS = {"tabular": Friedman.DEVIATION**-2, "tabular-raw": 1, "dynamics": 0, "sequence": 0}
 SEEDS = 8
 
 
 def untrained(name, model):
-    arena = Arena(pkgutil.resolve_name(f"holdsup._tracks.{TRACKS[name].home}")(), model)
+    workload = Workload(pkgutil.resolve_name(HOMES[name])(), model)
     with torch.no_grad():
-        tests = [(arena.base_model(seed), *arena.splits(seed).test) for seed in range(SEEDS)]
-        return np.mean([arena.track.score(net(x), y).mean() for net, x, y in tests])
+        tests = [(workload.base_model(seed), *workload.splits(seed).test) for seed in range(SEEDS)]
+        return np.mean([workload.track.score(net(x), y).mean() for net, x, y in tests])
 
 
 if __name__ == "__main__":

@@ -36,10 +36,10 @@ def cnn(weights, x):
     return convolve(convolve(x, w1, b1), w2, b2).reshape(len(x), -1) @ w.T + b
 
 
-def stack_trainer(name, arena, seeds, rates):
+def stack_trainer(name, workload, seeds, rates):
     """A function that trains all these trials and returns their validation scores."""
     network = {"tabular": mlp, "dynamics": gru, "vision": cnn}[name]
-    steps, batch = arena.steps(0), arena.track.batch_size
+    steps, batch = workload.steps(0), workload.track.batch_size
 
     def loss(weights, x, y, counts):
         out = network(weights, x)
@@ -67,11 +67,11 @@ def stack_trainer(name, arena, seeds, rates):
         return loss(state[0], held_x, held_y, jnp.ones(len(held_x)))
 
     def inputs(seed):
-        data, orders = arena.splits(seed), arena.epochs(seed)
-        epochs = np.stack([next(orders) for _ in range(arena.track.epochs)])
+        data, orders = workload.splits(seed), workload.epochs(seed)
+        epochs = np.stack([next(orders) for _ in range(workload.track.epochs)])
         # An epoch's short last batch is padded with rows that count for nothing.
         picks = np.pad(epochs, ((0, 0), (0, -epochs.shape[1] % batch)), constant_values=-1)
-        weights = [p.detach().numpy() for p in arena.base_model(seed).parameters()]
+        weights = [p.detach().numpy() for p in workload.base_model(seed).parameters()]
         return (
             weights,
             picks.reshape(steps, batch),

@@ -16,12 +16,12 @@ import torch
 import holdsup
 from holdsup._protocol.trial import Trial
 from holdsup._stats import paired
-from holdsup._tracks import TRACKS
+from holdsup._tracks import HOMES
 from holdsup._tracks.copying import _DELAY, _SYMBOLS
 from holdsup._tracks.pendulum import Pendulum
-from holdsup._training.arena import Arena
-from holdsup._training.loop import run_steps
-from holdsup._training.trainee import Lesson, Trainee
+from holdsup._worker.loop import run_steps
+from holdsup._worker.state import TrainConfig, TrainState
+from holdsup._worker.workload import Workload
 from holdsup.ideas import bifurcation_margin, cramer_rao, knieper, prepared_packet
 from holdsup.ideas._forcing import steady_response
 from holdsup.ideas._shared import precise_model
@@ -35,8 +35,8 @@ class LongPendulum(Pendulum):
 
 
 @functools.cache
-def arena(track):
-    return Arena(pkgutil.resolve_name(f"holdsup._tracks.{TRACKS[track].home}")())
+def workload(track):
+    return Workload(pkgutil.resolve_name(HOMES[track])())
 
 
 def train(track, idea, knobs, stretch=1.0):
@@ -45,7 +45,11 @@ def train(track, idea, knobs, stretch=1.0):
     for seed, setting in zip(
         SEEDS, knobs if isinstance(knobs, list) else [knobs] * len(SEEDS), strict=True
     ):
-        runs.append(Trainee(Lesson(arena(track), idea(), stretch), Trial(setting, seed, "tuning")))
+        runs.append(
+            TrainState(
+                TrainConfig(workload(track), idea(), stretch), Trial(setting, seed, "tuning")
+            )
+        )
         run_steps(runs[-1])
     return runs
 
@@ -53,7 +57,7 @@ def train(track, idea, knobs, stretch=1.0):
 @torch.no_grad()
 def test_loss(run, rows=None):
     x, y = rows or run.data.test
-    return float(run.arena.track.criterion(run.model.eval()(x), y)) * run.data.score_unit
+    return float(run.workload.track.criterion(run.model.eval()(x), y)) * run.data.score_unit
 
 
 def long_loss(track, run):

@@ -11,21 +11,21 @@ import sys
 import torch
 from torch.nn import functional as F
 
-from holdsup._tracks import TRACKS
-from holdsup._training.arena import Arena
+from holdsup._tracks import HOMES
+from holdsup._worker.workload import Workload
 
 
-def arena_of(name):
-    return Arena(pkgutil.resolve_name(f"holdsup._tracks.{TRACKS[name].home}")())
+def workload_of(name):
+    return Workload(pkgutil.resolve_name(HOMES[name])())
 
 
-def train(arena, seed, lr, strength=0.0, cosine=True):
-    (x, y), model = arena.splits(seed).train, arena.base_model(seed)
+def train(workload, seed, lr, strength=0.0, cosine=True):
+    (x, y), model = workload.splits(seed).train, workload.base_model(seed)
     criterion = F.mse_loss if y.is_floating_point() else F.cross_entropy
     optimizer = torch.optim.AdamW(model.parameters(), lr=lr)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, arena.steps(seed))
-    for _ in range(arena.track.epochs):
-        for rows in torch.randperm(len(x)).split(arena.track.batch_size):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, workload.steps(seed))
+    for _ in range(workload.track.epochs):
+        for rows in torch.randperm(len(x)).split(workload.track.batch_size):
             optimizer.zero_grad()
             prediction = model(x[rows])
             loss = criterion(prediction, y[rows])
@@ -34,17 +34,17 @@ def train(arena, seed, lr, strength=0.0, cosine=True):
             if cosine:
                 schedule.step()
     with torch.no_grad():
-        x, y = arena.splits(seed).validation
+        x, y = workload.splits(seed).validation
         return criterion(model(x), y).item()
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)  # the fastest setting for models this small
-    arena = arena_of(sys.argv[1])
+    workload = workload_of(sys.argv[1])
     for strength in (0.0, 0.01):
         sweep = {
-            lr: sum(train(arena, seed, lr, strength, cosine=False) for seed in range(4))
+            lr: sum(train(workload, seed, lr, strength, cosine=False) for seed in range(4))
             for lr in (0.0015, 0.003, 0.006)
         }
         best = min(sweep, key=sweep.get)
-        print([train(arena, seed, best, strength, cosine=False) for seed in range(8)])
+        print([train(workload, seed, best, strength, cosine=False) for seed in range(8)])

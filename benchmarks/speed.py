@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 from common import print_table
 
-from holdsup._bench.settings import Settings
+from holdsup._runtime.options import RunOptions
 
 HERE = Path(__file__).parent.absolute()
 EXAMPLES = HERE.parent / "examples"
@@ -55,7 +55,7 @@ def command(*words, peaks=None):
 
 def trials():
     """In a process of its own: one core, and the environment that a worker has."""
-    environment = {**os.environ, **Settings("").startup.environment}
+    environment = {**os.environ, **RunOptions("").startup.environment}
     subprocess.run([sys.executable, __file__, "_trials"], env=environment, check=True)
 
 
@@ -73,18 +73,18 @@ def _trial_row(name):
 
     from holdsup import Idea
     from holdsup._protocol.trial import Trial
-    from holdsup._training.stacked.probe import stacking_for
-    from holdsup._training.stacked.stack import train_stack
-    from holdsup._training.trainee import Lesson
+    from holdsup._worker.stacked.probe import stacking_for
+    from holdsup._worker.stacked.stack import train_stack
+    from holdsup._worker.state import TrainConfig
 
-    arena = plain_loop.arena_of(name)
-    size = stacking_for(arena, Idea(), {}).size
+    workload = plain_loop.workload_of(name)
+    size = stacking_for(workload, Idea(), {}).size
     seeds, rates = [k % 4 for k in range(size)], np.geomspace(0.004, 0.06, size).tolist()
     pairs = list(zip(seeds, rates, strict=True))
     stack = [Trial({"lr": lr, "weight_decay": 0.01}, seed, "tuning") for seed, lr in pairs]
     sides = [
-        lambda: [plain_loop.train(arena, seed, lr) for seed, lr in pairs[:4]],
-        lambda: train_stack(Lesson(arena, Idea()), stack),
+        lambda: [plain_loop.train(workload, seed, lr) for seed, lr in pairs[:4]],
+        lambda: train_stack(TrainConfig(workload, Idea()), stack),
     ]
     sides[0]()
     ours = [outcome.score for outcome in sides[1]()]
@@ -95,7 +95,7 @@ def _trial_row(name):
         return [*row, "not installed", ""]
     import jax_peer
 
-    peer = jax_peer.stack_trainer(name, arena, seeds, rates)
+    peer = jax_peer.stack_trainer(name, workload, seeds, rates)
     cold, (warm,) = timed(peer), in_turn(peer)
     assert np.median(np.abs(peer() / ours - 1)) < 0.01, "the peer must train the same thing"
     return [*row, f"{cold / size * 1e3:.1f}", f"{warm / size * 1e3:.1f}"]

@@ -1,3 +1,4 @@
+import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -20,6 +21,45 @@ class Tiny(holdsup.Track):
     def model(self):
         return torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
 """
+
+PROPOSAL = r"""
+<hypothesis>
+---
+title: 'Ridge: shrink the outputs'
+source: A. N. Author, On shrinkage
+tags: [loss, shrinkage]
+usefulness: 4
+difficulty: 1
+novelty: 0
+track: tabular
+---
+
+Penalise large outputs, which should trade variance for bias when rows are scarce.
+
+## Formulas
+
+$$
+L = \frac{1}{n} \sum (\hat y - y)^2 + \beta \hat y^2
+$$
+
+## Mathematical statement
+
+A constant fitted to 1 ends at $1/(1 + \beta)$.
+
+## Implementation notes
+
+Change the loss only.
+
+## Prediction
+
+The test error falls by 5%.
+</hypothesis>
+"""
+
+
+def pytest_configure():
+    # A background shell starts its jobs with SIGINT ignored, and what we start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +102,26 @@ def numbers():
     """A function that gives all of a report that must repeat."""
     volatile = {"created": True, "card": True, "arms": {"__all__": {"cost": {"seconds"}}}}
     return lambda report: report.model_dump(exclude=volatile)
+
+
+@pytest.fixture
+def seeded():
+    import torch
+
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def float64():
+    import torch
+
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture(scope="session")
+def proposal():
+    """A valid answer to the prompt of `propose`."""
+    return PROPOSAL

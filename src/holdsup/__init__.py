@@ -6,54 +6,47 @@ Names are imported on first use, so that torch is loaded only by what trains.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from holdsup._version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from holdsup._agent import implement as implement
-    from holdsup._agent import prompt as prompt
-    from holdsup._agent import propose as propose
-    from holdsup._audit import audit as audit
-    from holdsup._bench.commands import check as check
-    from holdsup._bench.commands import run as run
-    from holdsup._bench.listing import list_all as list  # noqa: F401
-    from holdsup._bench.template import new as new
-    from holdsup._cards import site as site
-    from holdsup._check import Check as Check
-    from holdsup._compare import compare as compare
+    from holdsup._agent.prompting import prompt as prompt
+    from holdsup._api.about import About as About
+    from holdsup._api.check import Check as Check
+    from holdsup._api.idea import Batch as Batch
+    from holdsup._api.idea import Idea as Idea
+    from holdsup._api.idea import Run as Run
+    from holdsup._api.idea import Trained as Trained
+    from holdsup._api.knob import knob as knob
+    from holdsup._api.track import Track as Track
+    from holdsup._commands.audit import audit as audit
+    from holdsup._commands.compare import compare as compare
+    from holdsup._commands.implement import implement as implement
+    from holdsup._commands.list import list_all as list  # noqa: F401
+    from holdsup._commands.new import new as new
+    from holdsup._commands.propose import propose as propose
+    from holdsup._commands.run import check as check
+    from holdsup._commands.run import run as run
+    from holdsup._commands.script import script as script
+    from holdsup._commands.site import site as site
     from holdsup._errors import HoldsupError as HoldsupError
-    from holdsup._idea import Batch as Batch
-    from holdsup._idea import Idea as Idea
-    from holdsup._idea import Run as Run
-    from holdsup._idea import Trained as Trained
-    from holdsup._knob import knob as knob
-    from holdsup._report import About as About
-    from holdsup._report import Report as Report
-    from holdsup._script.commands import script as script
-    from holdsup._track import Track as Track
+    from holdsup._render.report import Report as Report
 
 _HOMES = {
-    "About": "_report:About",
-    "Batch": "_idea:Batch",
-    "Check": "_check:Check",
+    "About": "_api.about:About",
+    "Check": "_api.check:Check",
     "HoldsupError": "_errors:HoldsupError",
-    "Idea": "_idea:Idea",
-    "Report": "_report:Report",
-    "Run": "_idea:Run",
-    "Track": "_track:Track",
-    "Trained": "_idea:Trained",
-    "audit": "_audit:audit",
-    "check": "_bench.commands:check",
-    "compare": "_compare:compare",
-    "implement": "_agent:implement",
-    "knob": "_knob:knob",
-    "list": "_bench.listing:list_all",
-    "new": "_bench.template:new",
-    "prompt": "_agent:prompt",
-    "propose": "_agent:propose",
-    "run": "_bench.commands:run",
-    "script": "_script.commands:script",
-    "site": "_cards:site",
+    "Report": "_render.report:Report",
+    "Track": "_api.track:Track",
+    "check": "_commands.run:check",
+    "knob": "_api.knob:knob",
+    "list": "_commands.list:list_all",
+    "prompt": "_agent.prompting:prompt",
+    **{name: f"_api.idea:{name}" for name in ("Batch", "Idea", "Run", "Trained")},
+    **{
+        name: f"_commands.{name}:{name}"
+        for name in ("audit", "compare", "implement", "new", "propose", "run", "script", "site")
+    },
 }
-
-__version__ = "0.1.0"
 # `list` stays out, so that a star import does not hide the built-in.
 __all__ = [name for name in _HOMES if name != "list"]
 

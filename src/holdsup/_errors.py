@@ -7,7 +7,12 @@ from types import ModuleType
 
 
 class HoldsupError(Exception):
-    """Bad input or a broken idea. The message gives the cause and the fix; commands exit with 2."""
+    """Bad input or a broken idea. The message gives the cause and the fix; commands exit with 2.
+
+    >>> holdsup.compare("missing.csv")
+    Traceback (most recent call last):
+    holdsup._errors.HoldsupError: Cannot read missing.csv: No such file or directory.
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> HoldsupError:

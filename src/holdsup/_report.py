@@ -4,13 +4,15 @@ A number that would be NaN or infinite is None, so a report is always strict JSO
 """
 
 import math
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
-from holdsup import __version__
-from holdsup._knob import Value
+from holdsup._api.about import About, Model, Rating
+from holdsup._api.knob import Value
+from holdsup._version import __version__
 
 Verdict = Literal[
     "holds_up", "helps", "helps_at_a_cost", "no_gain", "hurts", "inconclusive", "gate_failed"
@@ -18,16 +20,12 @@ Verdict = Literal[
 Effect = Literal["helps", "hurts", "no_gain", "inconclusive"]
 Gate = Literal["passed", "failed", "absent"]
 Mechanism = Literal["confirmed", "not_confirmed", "absent"]
+ProtocolName = Literal["fair", "classic"]
 Role = Literal["main", "equal_cost", "control"]
 ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
-Rating = Annotated[float, Field(ge=0, le=10)]
 Number = Annotated[
     float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)
 ]
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class Caution(Model):
@@ -35,26 +33,6 @@ class Caution(Model):
 
     code: str
     message: str
-
-
-class About(Model):
-    """What an idea's card says about it. Every field is optional; longer ones are Markdown."""
-
-    title: str | None = None
-    description: str | None = None
-    source: str | None = None
-    source_url: str | None = None
-    tags: list[str] = []
-    usefulness: Rating | None = None
-    difficulty: Rating | None = None
-    novelty: Rating | None = None
-    formulas: list[str] = []
-    """LaTeX, without dollar signs."""
-    statement: str | None = None
-    notes: str | None = None
-    prediction: str | None = None
-    limitations: list[str] = []
-    proposed_by_model: bool = False
 
 
 class Subject(Model):
@@ -72,7 +50,7 @@ class Design(Model):
 
     track: str
     model: str | None = None
-    protocol: Literal["fair", "classic"]
+    protocol: ProtocolName
     seed: int
     margin: str
     """As given: "2%" of the baseline's mean, or "0.02" in the metric's units."""
@@ -215,7 +193,7 @@ class Claim(Model):
 
 
 class Report(Model):
-    """The result of a command. In a notebook it shows as its card."""
+    """The result of a command. `holdsup.Report` is this, with the means to show itself."""
 
     format: Literal[1] = 1
     kind: Literal["run", "check", "script", "compare", "audit", "implement"]
@@ -243,12 +221,16 @@ class Report(Model):
     card: str | None = None
     """Where the report's card was written."""
 
-    def __str__(self) -> str:
-        from holdsup._terminal import as_text
 
-        return as_text(self)
+def mains(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    """Those against the baseline itself. A study has one at most, and a table has any number."""
+    return [c for c in comparisons if c.role == "main"]
 
-    def _repr_html_(self) -> str:
-        from holdsup._cards import notebook_card
 
-        return notebook_card(self)
+def main_of(comparisons: Iterable[Comparison]) -> Comparison | None:
+    return next(iter(mains(comparisons)), None)
+
+
+def by_role(arms: Iterable[Arm]) -> dict[ArmRole, Arm]:
+    """The baseline and the idea, as far as they are there."""
+    return {arm.role: arm for arm in arms if arm.role in ("baseline", "idea")}

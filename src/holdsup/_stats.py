@@ -146,9 +146,14 @@ def _student(
     return Estimate(delta, interval, max(p_value, _SMALLEST_P), error, df, test)
 
 
+def spread(x: Floats, ddof: int = 1) -> float:
+    """The standard deviation, even where squares of the values would overflow or vanish."""
+    scale = float(np.abs(x).max()) or 1.0
+    return float((x / scale).std(ddof=min(ddof, len(x) - 1))) * scale
+
+
 def _standard_error(x: Floats) -> float:
-    scale = float(np.abs(x).max()) or 1.0  # squares of raw scores could overflow or vanish
-    return float((x / scale).std(ddof=1)) * scale / math.sqrt(len(x))
+    return spread(x) / math.sqrt(len(x))
 
 
 def _log_choices(n: int, k: int) -> float:

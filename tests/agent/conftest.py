@@ -25,52 +25,12 @@ class Tiny(holdsup.Track):
         return nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
 """
 
-PROPOSAL = r"""
-<hypothesis>
----
-title: 'Ridge: shrink the outputs'
-source: A. N. Author, On shrinkage
-tags: [loss, shrinkage]
-usefulness: 4
-difficulty: 1
-novelty: 0
-track: tabular
----
-
-Penalise large outputs, which should trade variance for bias when rows are scarce.
-
-## Formulas
-
-$$
-L = \frac{1}{n} \sum (\hat y - y)^2 + \beta \hat y^2
-$$
-
-## Mathematical statement
-
-A constant fitted to 1 ends at $1/(1 + \beta)$.
-
-## Implementation notes
-
-Change the loss only.
-
-## Prediction
-
-The test error falls by 5%.
-</hypothesis>
-"""
-
 
 @pytest.fixture(scope="session")
 def tiny_track(tmp_path_factory):
     path = tmp_path_factory.mktemp("track") / "tiny.py"
     path.write_text(TINY_TRACK)
     return path
-
-
-@pytest.fixture(scope="session")
-def proposal():
-    """A valid answer to the prompt of `propose`."""
-    return PROPOSAL
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 import holdsup
 from holdsup._agent import calling, freezing
 from holdsup._agent.calling import Agent
-from holdsup._agent.ledger import Attempt, Ledger
+from holdsup._agent.ledger import AgentLedger, Attempt
 
 
 def call(command, folder, prompt="", timeout=60):
@@ -129,7 +129,7 @@ def test_a_faulty_answer_keeps_what_is_valid(tmp_path, answer, claim, problem):
 
 
 def test_the_ledger_counts_past_nine_and_refuses_what_it_cannot_read(tmp_path):
-    ledger = Ledger(tmp_path)
+    ledger = AgentLedger(tmp_path)
     for seed in range(11):
         Attempt(folder=ledger.new_attempt("x"), question="", agent=[], seed=seed).save()
     assert [attempt.seed for attempt in ledger.attempts("x")] == list(range(11))

@@ -17,6 +17,8 @@ import pytest
 import holdsup
 from holdsup._store import Store
 
+pytestmark = pytest.mark.slow
+
 RIDGE = "ridge-shrink-the-outputs"
 FAILING = ["hanger", "rubbish", "silent", "unauthorised", "linker"]
 PARTS = ["forger", *FAILING, "crippler", "broken", "vandal"]

@@ -1,15 +1,15 @@
 """What the prompt teaches must be true."""
 
+import pkgutil
 import re
-from importlib import import_module
 
 import pytest
 from click.testing import CliRunner
 
 import holdsup
+from holdsup._api.idea import HOOKS
 from holdsup._cli import main
-from holdsup._idea import HOOKS
-from holdsup._tracks import TRACKS
+from holdsup._tracks import HOMES, TRACKS
 
 PROMPT = holdsup.prompt()
 COMPLETE, STEPPING = re.findall(r"```python\n(.*?)```", PROMPT, re.DOTALL)
@@ -24,6 +24,7 @@ def test_the_command_prints_it():
     assert CliRunner().invoke(main, ["prompt"]).stdout == PROMPT
 
 
+@pytest.mark.slow
 def test_the_complete_idea_passes_its_gate(tmp_path):
     report = checked(COMPLETE, tmp_path)
     assert report.gate == "passed"
@@ -31,11 +32,13 @@ def test_the_complete_idea_passes_its_gate(tmp_path):
     assert len(report.signature) == 1
 
 
+@pytest.mark.slow
 def test_its_toy_notices_a_wrong_implementation(tmp_path):
     wrong = COMPLETE.replace("fit + self.strength *", "fit + self.strength / 2 *")
     assert checked(wrong, tmp_path).gate == "failed"
 
 
+@pytest.mark.slow
 def test_the_stepping_idea_trains(tmp_path):
     assert "reached mse 0." in checked(STEPPING, tmp_path).summary
 
@@ -47,10 +50,10 @@ def test_every_hook_and_field_is_taught():
         assert all(f"`{field}" in entry for field in getattr(holdsup, name).__dataclass_fields__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRACKS)
 def test_the_shapes_are_those_of_the_track(name):
-    module, attribute = TRACKS[name].home.split(":")
-    track = getattr(import_module(f"holdsup._tracks.{module}"), attribute)()
+    track = pkgutil.resolve_name(HOMES[name])()
     (row,) = [line for line in PROMPT.splitlines() if re.match(rf"\| [^|]*`{name}`", line)]
     shapes = [
         str(("batch", *t.shape[1:])).replace("'", "") for t in track.rows() or track.data(0)[0]

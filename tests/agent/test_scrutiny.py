@@ -8,12 +8,14 @@ import pytest
 
 import holdsup
 from holdsup._agent.scrutiny import scrutinise
-from holdsup._bench.settings import Settings
-from holdsup._bench.stages import surveyed
-from holdsup._bench.survey import Errand
-from holdsup._executors.base import InProcess
 from holdsup._protocol.study import check_result
 from holdsup._report import Arm, Comparison, Report
+from holdsup._runtime.executors.base import InProcess
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
+from holdsup._worker.messages import PreflightOptions
+
+pytestmark = pytest.mark.slow
 
 SHRINK = """
 import torch
@@ -51,25 +53,26 @@ def race(**fields):
 
 def warnings_for(idea, track, comparisons=None):
     """Of a study that ended with every knob at its default, and its signature confirmed."""
-    settings = Settings(idea, track=track, baseline="baseline")
-    survey = surveyed(settings, InProcess(), Errand("loop", full_rehearsal=True))
-    checks = [check_result(check) for check in survey.checks]
+    settings = RunOptions(idea, track=track, baseline="baseline")
+    preflight = preflight_of(settings, InProcess(), PreflightOptions("loop", full_rehearsal=True))
+    checks = [check_result(check) for check in preflight.checks]
     assert all(check.passed for check in checks)
+    specs = [arm.spec for arm in preflight.arms.values()]
     report = Report(
         kind="implement",
         title="",
         summary="",
         gate="passed" if checks else "absent",
-        mechanism="confirmed" if survey.rehearsed_checks else "absent",
+        mechanism="confirmed" if preflight.rehearsal.checks else "absent",
         checks=checks,
-        signature=[check_result(check) for check in survey.rehearsed_checks],
-        comparisons=comparisons(survey) if comparisons else [race()],
+        signature=[check_result(check) for check in preflight.rehearsal.checks],
+        comparisons=comparisons(preflight) if comparisons else [race()],
         arms=[
             Arm(name=a.name, role=a.role, knobs={n: k.default for n, k in a.knobs.items()})
-            for a in survey.contenders()
+            for a in specs
         ],
     )
-    found = scrutinise(report, survey.setup, [str(track)], InProcess(), None)
+    found = scrutinise(report, preflight.setup, [str(track)], InProcess(), None)
     return {warning.code: warning.message for warning in found}
 
 
@@ -157,8 +160,8 @@ def test_signatures(examine, check, codes):
     assert set(examine(code)) == codes
 
 
-def won(survey):
-    return [race(effect="helps", idea_mean=survey.rehearsed_score)]
+def won(preflight):
+    return [race(effect="helps", idea_mean=preflight.rehearsal.score)]
 
 
 def test_an_idea_that_brings_the_answer(examine):
@@ -208,7 +211,11 @@ def test_an_idea_that_reads_a_file_or_the_bench(examine, tmp_path):
 def test_a_control_that_is_only_the_baseline(examine):
     def races(_):
         idle = race(role="control", baseline="idle", baseline_scores=[1.0, 2.0, 3.0])
-        return [race(), idle, race(role="control", baseline="real", baseline_scores=[1.0, 2.1])]
+        return [
+            race(),
+            idle,
+            race(role="control", baseline="real", baseline_scores=[1.0, 2.1]),
+        ]
 
     found = examine(SHRINK, races)
     assert list(found) == ["control_is_baseline"]

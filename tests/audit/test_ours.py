@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 
 from holdsup import Check, HoldsupError, audit, compare
+from holdsup._api.knob import Knob
 from holdsup._audit.classic import as_classic
-from holdsup._knob import Knob
 from holdsup._protocol.conclusion import conclude
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
-from holdsup._protocol.study import Findings, Race, check_result, classic_knobs, study
-from holdsup._protocol.trial import Contender, Outcome
+from holdsup._protocol.rules import PROTOCOLS, Rules
+from holdsup._protocol.study import StudyResult, check_result, study
+from holdsup._protocol.trial import ArmSpec, Outcome, StudySpec
 from holdsup._report import Design, Subject
 
+RATES = 0.0015, 0.003, 0.006
 KNOBS = {"lr": Knob(0.003, low=1e-5, high=1.0)}
 
 
@@ -50,26 +51,24 @@ class MadeUp:
         return Outcome(
             score,
             rows=rows.tolist() if self.rows else None,
-            weights="kept",
+            weights="kept" * trial.keep_weights,
             checks=[Check("ratio", 0.9, at_most=1.0)] if trial.partner else [],
             cost={"flops": self.flops if is_idea else 1.0, "steps": 1, "parameters": 1},
         )
 
 
 def report_of(protocol="fair", toy=2.0, **world):
-    rules = Rules(Margin(2, relative=True), protocol, seed=3)
+    rules = Rules(Margin(2, relative=True), PROTOCOLS[protocol], seed=3)
     arms = [
-        Contender("idea", "idea", KNOBS, has_signature=True),
-        Contender("baseline", "baseline", KNOBS),
-        Contender("shuffled", "control", KNOBS),
+        ArmSpec("idea", "idea", KNOBS, has_signature=True),
+        ArmSpec("baseline", "baseline", KNOBS),
+        ArmSpec("shuffled", "control", KNOBS),
     ]
-    if protocol == "classic":
-        arms = [classic_knobs(arm, (0.0015, 0.003, 0.006)) for arm in arms]
     checks = [check_result(Check("gain", toy, predicted=2.0, atol=0.1))]
-    findings = Findings([], [], [], [])
+    result = StudyResult()
     if checks[0].passed:
-        race = Race(*arms[:2], arms[2:], rules, "mse", False, False, counts_flops=True)
-        findings = study(race, MadeUp(**world))
+        race = StudySpec(arms[1], arms[0], rules, "mse", False, False, arms[2:], True, RATES)
+        result = study(race, MadeUp(**world))
     design = Design(
         track="made-up",
         protocol=protocol,
@@ -80,7 +79,7 @@ def report_of(protocol="fair", toy=2.0, **world):
         tuned_on="mse",
         test_rows=world.get("rows"),
     )
-    return conclude("run", Subject(name="idea", fingerprint="0"), design, checks, findings, [])
+    return conclude("run", Subject(name="idea", fingerprint="0"), design, checks, result)
 
 
 def as_json(report):

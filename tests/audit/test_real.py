@@ -8,6 +8,8 @@ from click.testing import CliRunner
 import holdsup
 from holdsup._cli import main
 
+pytestmark = pytest.mark.slow
+
 TRACK = """
 import torch, holdsup
 

@@ -1,11 +1,7 @@
 """What every method promises to someone who drops it into their own training loop."""
 
 import copy
-import doctest
-import importlib
-import inspect
 import io
-import pkgutil
 import re
 import subprocess
 import sys
@@ -15,8 +11,9 @@ import pytest
 import torch
 from torch import nn
 
-from holdsup import methods
 from holdsup.methods import AnnealedNoise, DelayedRNN, PreparedPacket, rollout_penalty
+
+pytestmark = [pytest.mark.usefixtures("seeded"), pytest.mark.slow]
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
 DEVICES = [
@@ -188,20 +185,10 @@ def test_a_deep_copy_trains_on_its_own(loop):
     assert original.train([]).equal(before)
 
 
-@pytest.mark.parametrize("name", methods.__all__)
-def test_every_public_name_has_an_example(name):
-    assert ">>>" in inspect.getdoc(getattr(methods, name))
-
-
-@pytest.mark.parametrize("name", [module.name for module in pkgutil.iter_modules(methods.__path__)])
-def test_examples_run(name):
-    assert doctest.testmod(importlib.import_module(f"holdsup.methods.{name}")).failed == 0
-
-
 def test_methods_import_nothing_of_the_bench():
     code = "import sys, holdsup.methods; print(*(m for m in sys.modules if 'holdsup.' in m))"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert {name.split(".")[1] for name in output.split()} == {"methods"}
+    assert {name.split(".")[1] for name in output.split()} == {"methods", "_version"}
 
 
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)

@@ -7,6 +7,8 @@ from torch import nn
 from holdsup.methods import PreparedPacket
 from holdsup.methods._numerics import lanczos
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 pytestmark = pytest.mark.usefixtures("float64")
 
 

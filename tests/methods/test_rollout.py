@@ -19,6 +19,8 @@ from holdsup.methods import (
     rollout_penalty,
 )
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 pytestmark = pytest.mark.usefixtures("float64")
 
 

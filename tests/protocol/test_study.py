@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from holdsup._check import Check
-from holdsup._knob import WEIGHT_DECAY, Knob, learning_rate
+from holdsup._api.check import Check
+from holdsup._api.knob import WEIGHT_DECAY, Knob, learning_rate
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
-from holdsup._protocol.study import Race, classic_knobs, study
-from holdsup._protocol.trial import Contender, Outcome
+from holdsup._protocol.rules import PROTOCOLS, Rules
+from holdsup._protocol.study import study
+from holdsup._protocol.trial import ArmSpec, Outcome, StudySpec
 from holdsup._protocol.verdict import mechanism_of, verdict_of
 
 KNOBS = {"lr": learning_rate(0.01), "weight_decay": WEIGHT_DECAY}
@@ -24,7 +24,7 @@ def bowl(best_lr=0.01, floor=1.0):
     return score
 
 
-class FormulaLab:
+class FormulaRunner:
     def __init__(self, scores, flops=None, noise=0.001, diverges=lambda arm, seed: False):
         self.scores, self.flops, self.noise, self.diverges = scores, flops or {}, noise, diverges
         self.seen = []
@@ -43,26 +43,28 @@ class FormulaLab:
         score = self.scores[arm.role](trial.knobs) + noise
         checks = [Check("c", 0, at_most=1)] if trial.partner else []
         return Outcome(
-            math.nan if self.diverges(arm.role, trial.seed) else score, weights="w", checks=checks
+            math.nan if self.diverges(arm.role, trial.seed) else score,
+            weights="w" * trial.keep_weights,
+            checks=checks,
         )
 
 
-def conducted(lab, knobs=KNOBS, signature=False, protocol="fair"):
+def conducted(runner, knobs=KNOBS, signature=False, protocol="fair"):
     arms = [
-        Contender("baseline", "baseline", KNOBS),
-        Contender("idea", "idea", knobs, has_signature=signature),
-        *([Contender("control", "control", KNOBS)] if "control" in lab.scores else []),
+        ArmSpec("baseline", "baseline", KNOBS),
+        ArmSpec("idea", "idea", knobs, has_signature=signature),
+        *([ArmSpec("control", "control", KNOBS)] if "control" in runner.scores else []),
     ]
-    if protocol == "classic":
-        arms = [classic_knobs(arm, (0.0015, 0.003, 0.006)) for arm in arms]
-    rules = Rules(Margin.parse("2%" if protocol == "fair" else 0), protocol)
-    found = study(Race(arms[1], arms[0], arms[2:], rules, "loss", False, False, True), lab)
-    return found, verdict_of("absent", mechanism_of(found.signature), found.comparisons, found.arms)
+    rules = Rules(Margin.parse("2%" if protocol == "fair" else 0), PROTOCOLS[protocol])
+    rates = 0.0015, 0.003, 0.006
+    found = study(StudySpec(*arms[:2], rules, "loss", False, False, arms[2:], True, rates), runner)
+    mechanism = mechanism_of(found.signature)
+    return found, verdict_of(rules.protocol, "absent", mechanism, found.comparisons, found.arms)
 
 
 @pytest.mark.parametrize("best", [1e-5, 0.0141, 2.56])
 def test_tuning_finds_the_optimum_to_half_a_step_wherever_it_lies(best):
-    found, verdict = conducted(FormulaLab({"baseline": bowl(best), "idea": bowl(best)}))
+    found, verdict = conducted(FormulaRunner({"baseline": bowl(best), "idea": bowl(best)}))
     assert found.arms[0].knobs["lr"] == pytest.approx(best, rel=0.19)
     assert found.arms[0].knobs["weight_decay"] == 0.16
     assert (verdict, found.comparisons[0].n_idea) == ("no_gain", 8)
@@ -70,36 +72,36 @@ def test_tuning_finds_the_optimum_to_half_a_step_wherever_it_lies(best):
 
 
 def test_an_optimum_beyond_the_bound_is_flagged():
-    found, _ = conducted(FormulaLab({"baseline": bowl(100), "idea": bowl()}))
+    found, _ = conducted(FormulaRunner({"baseline": bowl(100), "idea": bowl()}))
     assert "knob_at_edge" in [warning.code for warning in found.warnings]
 
 
 @pytest.mark.parametrize("factor", [1.19, 1.41, 1.68, 2.38])
 def test_a_disguised_rate_fools_only_the_classic_protocol(factor):
     scores = {"baseline": bowl(0.02), "idea": bowl(0.02 / factor)}
-    assert conducted(FormulaLab(scores), protocol="classic")[1] == "helps"
-    assert conducted(FormulaLab(scores))[1] == "no_gain"
+    assert conducted(FormulaRunner(scores), protocol="classic")[1] == "helps"
+    assert conducted(FormulaRunner(scores))[1] == "no_gain"
 
 
 def test_the_baseline_gets_as_many_settings_and_the_ideas_own():
     knobs = {**KNOBS, "a": Knob(0.1, 1e-3, 1.0), "b": Knob("x", choices=("x", "y", "z"))}
-    lab = FormulaLab({"baseline": bowl(), "idea": bowl(0.64)})
-    found, _ = conducted(lab, knobs)
+    runner = FormulaRunner({"baseline": bowl(), "idea": bowl(0.64)})
+    found, _ = conducted(runner, knobs)
     baseline, idea = found.arms
     assert len(baseline.sweep) >= len(idea.sweep)
     borrowed = {name: idea.knobs[name] for name in KNOBS}
     assert [len(s.scores) for s in baseline.sweep if s.knobs == borrowed] == [16]
     assert [w.code for w in found.warnings].count("knob_unused") == 2
     tuning, evaluation = (
-        {t.seed for _, t in lab.seen if t.purpose == p} for p in ("tuning", "evaluation")
+        {t.seed for _, t in runner.seen if t.purpose == p} for p in ("tuning", "evaluation")
     )
     assert len(tuning) == 16 and not tuning & evaluation
-    assert len({repr(pair) for pair in lab.seen}) == len(lab.seen)
+    assert len({repr(pair) for pair in runner.seen}) == len(runner.seen)
 
 
 def test_an_undecided_study_uses_every_look():
-    lab = FormulaLab({"baseline": bowl(), "idea": bowl(floor=0.98)}, noise=0.05)
-    main = conducted(lab)[0].comparisons[0]
+    runner = FormulaRunner({"baseline": bowl(), "idea": bowl(floor=0.98)}, noise=0.05)
+    main = conducted(runner)[0].comparisons[0]
     assert (main.effect, main.n_idea, main.level) == ("inconclusive", 64, 0.0125)
     assert main.p_adjusted == min(1, 4 * main.p_value)
     assert main.seeds_needed > 64
@@ -120,7 +122,7 @@ def test_an_undecided_study_uses_every_look():
 )
 def test_verdicts(floors, flops, signature, verdict):
     scores = {"baseline": bowl(), **{role: bowl(floor=floor) for role, floor in floors.items()}}
-    found, given = conducted(FormulaLab(scores, {"idea": flops}), signature=signature)
+    found, given = conducted(FormulaRunner(scores, {"idea": flops}), signature=signature)
     assert given == verdict
     longer = [arm.cost.flops for arm in found.arms if arm.role == "equal_cost"]
     assert longer == [flops] * ("equal_cost" in floors)
@@ -128,7 +130,7 @@ def test_verdicts(floors, flops, signature, verdict):
 
 @pytest.mark.parametrize("unlucky", ["baseline", "idea"])
 def test_bad_luck_in_tuning_decides_nothing(unlucky):
-    class Misleading(FormulaLab):
+    class Misleading(FormulaRunner):
         def outcome(self, arm, trial):
             outcome = super().outcome(arm, trial)
             if arm.role == unlucky and trial.purpose == "tuning" and trial.knobs["lr"] > 0.006:
@@ -148,23 +150,8 @@ def test_a_win_is_tested_for_rare_divergence():
     def once_after_the_runoff(role, seed):
         return role == "idea" and seed == Rules(Margin()).tuning_seeds[0] + 25
 
-    lab = FormulaLab({"baseline": bowl(), "idea": bowl(floor=0.5)}, diverges=once_after_the_runoff)
-    found, verdict = conducted(lab)
+    runner = FormulaRunner(
+        {"baseline": bowl(), "idea": bowl(floor=0.5)}, diverges=once_after_the_runoff
+    )
+    found, verdict = conducted(runner)
     assert (verdict, found.comparisons[0].limited_by) == ("inconclusive", "divergence")
-
-
-@pytest.mark.parametrize(
-    ("knob", "ladder"),
-    [
-        (Knob(1.0, 0.25, 4.0, factor=4), (0.25, 0.5, 1, 2, 4)),
-        (Knob(2, 1, 4), (1, 2, 3, 4)),
-        (Knob(0.6, 0.0, 1.2), tuple(k / 10 for k in range(13))),
-    ],
-)
-def test_ladders(knob, ladder):
-    assert knob.ladder == pytest.approx(ladder)
-
-
-def test_a_decay_is_searched_by_its_distance_from_one():
-    gaps = 1 - np.array(Knob(0.99, 0.9, 0.999).ladder)
-    assert gaps == pytest.approx(np.geomspace(0.1, 0.001, 13), rel=1e-3)

@@ -53,6 +53,7 @@ def interface():
     for module, names in ((holdsup, dir(holdsup)), (holdsup.methods, holdsup.methods.__all__)):
         for name in names:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
+            getattr(thing, "model_rebuild", list)()  # pydantic knows a signature only once built
             has_signature = callable(thing) and thing is not holdsup.HoldsupError
             found[path] = arguments(thing) if has_signature else {}
             for member in members(thing) if inspect.isclass(thing) else ():

@@ -82,7 +82,7 @@ def test_its_runs_of_a_program_are_not_run_again(monkeypatch, tmp_path):
     assert not Path("store/logs").exists()
 
 
-@pytest.mark.trains
+@pytest.mark.slow
 def test_a_study_is_added_and_all_that_was_there_stays():
     reports, trials = stored_reports(), rows("SELECT * FROM results")
     report = holdsup.run("shrink.py", seed=1, workers=0, **OPTIONS)
@@ -92,7 +92,7 @@ def test_a_study_is_added_and_all_that_was_there_stays():
     assert "3 studies" in Path(report.card).read_text()
 
 
-@pytest.mark.trains
+@pytest.mark.slow
 def test_an_unedited_idea_is_still_on_its_first_attempt():
     report = holdsup.run("shrink.py", workers=0, **OPTIONS)
     assert (report.idea.fingerprint, report.attempt) == (
@@ -101,7 +101,7 @@ def test_an_unedited_idea_is_still_on_its_first_attempt():
     )
 
 
-@pytest.mark.trains
+@pytest.mark.slow
 @pytest.mark.parametrize("state", ["judged", "judging"])
 def test_its_ledger_spares_a_call_of_the_agent_and_keeps_the_seed(state):
     record = json.loads((ATTEMPT / "attempt.json").read_text())

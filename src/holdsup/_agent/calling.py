@@ -1,7 +1,6 @@
 """Calling an agent: any command that takes a prompt on standard input."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -13,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
-from holdsup._terminal import plain
+from holdsup._sources.program import is_file, split_command
+from holdsup._text import printable
 
 TIMEOUT, REPAIRS = 1800.0, 2
 MOST_OUTPUT = 50 << 20  # bytes, on each stream
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _WORKING_FILES = ("idea.py", "answer.json", "hypothesis.md")
-_SHELL_SYNTAX = ("|", "||", "&&", ";", "<", ">", ">>", "2>&1")
 
 
 @dataclass(frozen=True)
@@ -35,22 +34,9 @@ class Agent:
             raise HoldsupError(f"--agent-timeout must be seconds above 0, not {timeout:g}.")
         if repairs < 0:
             raise HoldsupError(f"--repairs cannot be negative, and is {repairs}.")
-        try:
-            words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
-        except ValueError as error:
-            raise HoldsupError(f"Cannot split --agent into words: {error}.") from error
-        if not words:
-            raise HoldsupError("--agent is empty. Give a command that reads a prompt from stdin.")
-        if syntax := [word for word in words if word in _SHELL_SYNTAX]:
-            raise HoldsupError(
-                f"--agent runs without a shell, so {syntax[0]} would be passed on as it is. "
-                "Put the command in a script, or in sh -c '...'."
-            )
-        if not (program := shutil.which(Path(words[0]).expanduser())):
-            raise HoldsupError(
-                f"--agent: there is no program {words[0]!r} on the PATH, or it is not executable."
-            )
-        return cls((str(Path(program).absolute()), *map(_anchored, words[1:])), timeout, repairs)
+        program, *words = split_command("--agent", command)
+        program = str(Path(str(shutil.which(program))).absolute())
+        return cls((program, *map(_anchored, words)), timeout, repairs)
 
     def call(self, prompt: str, work: Path, log: Path) -> str:
         """Run in the folder `work`, keep prompt and transcript in `log`, and return stdout.
@@ -65,27 +51,27 @@ class Agent:
             (log / "stdout.txt").open("wb") as stdout,
             (log / "stderr.txt").open("wb") as stderr,
             subprocess.Popen(
-                [sys.executable, "-P", _KEEPER, log / "prompt.md", *self.words],
+                [sys.executable, "-P", _SUPERVISOR, log / "prompt.md", *self.words],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=work,
                 env={**os.environ, "PATH": path, "PWD": str(work)},
                 start_new_session=True,  # Ctrl-C is for us to handle
-            ) as keeper,
+            ) as supervisor,
         ):
-            failure = self._wait(keeper, _streams(log))
+            failure = self._wait(supervisor, _streams(log))
         for stream in _streams(log):
             os.truncate(stream, min(stream.stat().st_size, MOST_OUTPUT))
         if failure:
             raise HoldsupError(f"{failure} {last_words(log)}")
         return (log / "stdout.txt").read_text(encoding="utf-8", errors="replace")
 
-    def _wait(self, keeper: subprocess.Popen[bytes], streams: list[Path]) -> str | None:
+    def _wait(self, supervisor: subprocess.Popen[bytes], streams: list[Path]) -> str | None:
         deadline = time.monotonic() + self.timeout
         while True:
             with suppress(subprocess.TimeoutExpired):
-                status = keeper.wait(0.05)
+                status = supervisor.wait(0.05)
                 return f"The agent exited with status {status}." if status else None
             if any(stream.stat().st_size > MOST_OUTPUT for stream in streams):
                 return f"The agent printed over {MOST_OUTPUT >> 20} MB, and was stopped."
@@ -99,7 +85,7 @@ class Agent:
 def last_words(log: Path) -> str:
     """The end of a transcript, for an error message."""
     tails = [s.read_bytes()[-400:].decode(errors="replace").strip() for s in _streams(log)]
-    lines = [line for tail in tails for line in plain(tail).plain.splitlines()[-4:]]
+    lines = [line for tail in tails for line in printable(tail).splitlines()[-4:]]
     if not lines:
         return "It printed nothing."
     return "\n  ".join([f"Its transcript, in {log}, ends:", *lines])
@@ -111,8 +97,5 @@ def _streams(log: Path) -> list[Path]:
 
 def _anchored(word: str) -> str:
     """The agent runs in another folder, where the script in `python agent.py` would be lost."""
-    path = Path(word)
-    with suppress(OSError):  # a sentence may be too long for a file name
-        if word not in _WORKING_FILES and (path.suffix or os.sep in word) and path.is_file():
-            return str(path.absolute())
-    return word
+    is_script = word not in _WORKING_FILES and (Path(word).suffix or os.sep in word)
+    return str(Path(word).absolute()) if is_script and is_file(word) else word

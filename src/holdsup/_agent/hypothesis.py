@@ -9,8 +9,9 @@ import yaml
 from markdown_it import MarkdownIt
 from pydantic import ValidationError
 
+from holdsup._api.about import About
 from holdsup._errors import HoldsupError, unknown
-from holdsup._report import About
+from holdsup._files import reading
 
 MOST_BYTES = 200_000
 SECTIONS = {
@@ -19,7 +20,7 @@ SECTIONS = {
     "notes": "Implementation notes",
     "prediction": "Prediction",
 }
-RACE = ("track", "target", "task", "model", "baseline", "margin")
+TESTBED = ("track", "target", "task", "model", "baseline", "margin")
 
 _FIELDS = {"description": "description"} | {
     name.casefold(): field for field, heading in SECTIONS.items() for name in (field, heading)
@@ -29,7 +30,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DO
 
 
 class Hypothesis(About):
-    """What a card says about an idea, and the race that should test it."""
+    """What a card says about an idea, and the testbed that should test it."""
 
     title: str
     description: str
@@ -64,17 +65,13 @@ class Hypothesis(About):
 
 
 def read_hypothesis(path: Path) -> Hypothesis:
-    try:
+    with reading(path):
         if path.stat().st_size > MOST_BYTES or path.suffix.lower() == ".pdf":
             raise HoldsupError(
                 f"A hypothesis is Markdown of at most {MOST_BYTES // 1000} kB. "
                 "For a paper, use holdsup propose."
             )
         return parse_hypothesis(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise HoldsupError(f"Cannot read the hypothesis: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise HoldsupError("The hypothesis is not UTF-8 text. Save it as that.") from error
 
 
 def parse_hypothesis(text: str) -> Hypothesis:

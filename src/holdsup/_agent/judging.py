@@ -4,8 +4,9 @@ import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,21 +15,20 @@ from holdsup._agent import prompting
 from holdsup._agent.calling import Agent, last_words
 from holdsup._agent.freezing import freeze, read_claim, verify
 from holdsup._agent.hypothesis import Hypothesis
-from holdsup._agent.ledger import Attempt, Ledger
-from holdsup._agent.race import Race, Segregated
+from holdsup._agent.ledger import AgentLedger, Attempt
 from holdsup._agent.scrutiny import scrutinise
-from holdsup._bench.settings import Settings
-from holdsup._bench.stages import both_stages, surveyed
-from holdsup._bench.survey import Errand, Survey
+from holdsup._agent.testbed import IsolatedBaseline, Testbed
 from holdsup._errors import HoldsupError
-from holdsup._executors import Executor
-from holdsup._filing import file_report
-from holdsup._progress import Meter
-from holdsup._protocol.rules import first_seed
-from holdsup._protocol.verdict import WINS
+from holdsup._protocol.rules import WINS
 from holdsup._report import Caution, Report
+from holdsup._runtime.executors import Executor
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
+from holdsup._runtime.progress import Meter
 from holdsup._store import Store
-from holdsup._terminal import plain
+from holdsup._store.history import unused_seed
+from holdsup._text import plural, printable
+from holdsup._worker.messages import Preflight, PreflightOptions
 
 _STORE_CHANGED = (
     "the store's reports or ledger changed while the agent ran. This verdict uses neither; but "
@@ -37,15 +37,24 @@ _STORE_CHANGED = (
 
 
 @dataclass(frozen=True)
-class Proceedings:
-    hypothesis: Hypothesis
-    race: Race
-    agent: Agent
-    attempt: Attempt
-    earlier: Sequence[Attempt]
+class Judge:
+    """How a study is run and saved, which only the layer above knows."""
+
+    study: Callable[[RunOptions, Executor, Store], Report]
+    save: Callable[[Report, Store], None]
     store: Store
     clean: Executor
     """Workers that never load an agent's code."""
+
+
+@dataclass(frozen=True)
+class Implementation:
+    hypothesis: Hypothesis
+    testbed: Testbed
+    agent: Agent
+    attempt: Attempt
+    earlier: Sequence[Attempt]
+    judge: Judge
 
     def verdict(self) -> Report:
         """Go on from wherever the attempt stands. An interruption leaves it standing there."""
@@ -54,49 +63,48 @@ class Proceedings:
         except (HoldsupError, RuntimeError, ValueError) as error:  # unforeseen code raises these
             if isinstance(error.__cause__, OSError | sqlite3.Error):
                 raise  # a full disk is not the idea's fault, and must not cost it its seed
-            self.attempt.state, self.attempt.error = "failed", plain(str(error)).plain
+            self.attempt.state, self.attempt.error = "failed", printable(str(error))
             self.attempt.save()
             raise HoldsupError(self.attempt.error) from error
 
     @property
-    def _settings(self) -> Settings:
+    def _options(self) -> RunOptions:
         idea = self.attempt.code / "idea.py"
-        return replace(self.race.settings, idea=idea, seed=self.attempt.seed or 0)
+        return replace(self.testbed.options, idea=idea, seed=self.attempt.seed or 0)
 
     def _note(self, text: str) -> None:
-        Meter(self.race.settings.progress).note(text)
+        Meter(self.testbed.options.progress).note(text)
 
     def _begin(self) -> Report:
         problem = None
         for _ in range(1 + self.agent.repairs):
             problem = self._write(problem)
             if not problem:
-                with self._settings.surveyor() as workers:
+                with self._options.local_workers() as workers:
                     try:
-                        survey = self._check(workers)
+                        preflight = self._check(workers)
                     except (HoldsupError, RuntimeError) as error:
                         problem = str(error).replace(f"{self.attempt.code}/", "")[:10_000]
                     else:
                         self._draw_seed()
-                        return self._judge(survey, workers)
+                        return self._race(preflight, workers)
             (self.attempt.round / "error.txt").write_text(problem, encoding="utf-8")
-        repairs = self.agent.repairs
+        repairs = plural(self.agent.repairs, "repair")
         raise HoldsupError(
-            f"The code in {self.attempt.code} does not run after {repairs} "
-            f"repair{'s' * (repairs != 1)}: {problem}"
+            f"The code in {self.attempt.code} does not run after {repairs}: {problem}"
         )
 
     def _resume(self) -> Report:
         self._note("Going on with the frozen code, and the seed that was drawn for it")
-        with self._settings.surveyor() as workers:
-            return self._judge(self._check(workers), workers)
+        with self._options.local_workers() as workers:
+            return self._race(self._check(workers), workers)
 
     def _write(self, problem: str | None) -> str | None:
         """One call of the agent, in a new folder outside the store. Returns what it must mend."""
-        attempt, race, text = self.attempt, self.race, self.hypothesis.markdown()
-        race.verify()
+        attempt, testbed, text = self.attempt, self.testbed, self.hypothesis.markdown()
+        testbed.verify()
         self._note("Sending an error back to the agent" if problem else "The agent is at work")
-        prompt = prompting.implementing(text, race.description, race.check_command, problem)
+        prompt = prompting.implementing(text, testbed.description, testbed.check_command, problem)
         with TemporaryDirectory(prefix="holdsup-", ignore_cleanup_errors=True) as name:
             work = Path(name)
             if problem:
@@ -112,7 +120,7 @@ class Proceedings:
                 attempt.files, problem = freeze(work, attempt.code)
         if self._holdings() != before and not attempt.warnings:
             attempt.warnings.append(Caution(code="store_changed", message=_STORE_CHANGED))
-        race.verify()
+        testbed.verify()
         if "idea.py" not in attempt.files and not problem:
             raise HoldsupError(
                 "The agent left no idea.py. It must read the prompt from standard input, and be "
@@ -121,20 +129,18 @@ class Proceedings:
         return problem
 
     def _holdings(self) -> object:
-        return self.store.report_texts(), Ledger(self.store.folder).records()
+        return self.judge.store.report_rows(), AgentLedger(self.judge.store.folder).records()
 
-    def _check(self, workers: Executor) -> Survey:
+    def _check(self, workers: Executor) -> Preflight:
         """What `holdsup check` runs. Only an error comes of it: a failed gate is a result."""
         verify(self.attempt.code, self.attempt.files)
         self._note("Checking the frozen code")
-        survey = surveyed(self._settings, workers, Errand(full_rehearsal=True))
+        preflight = preflight_of(self._options, workers, PreflightOptions(full_rehearsal=True))
         verify(self.attempt.code, self.attempt.files)
-        return survey
+        return preflight
 
     def _draw_seed(self) -> None:
-        used = {first_seed(r.design.seed) for r in self.store.reports() if r.design} | {0}
-        while first_seed(seed := secrets.randbelow(2**31)) in used:
-            pass
+        seed = unused_seed((secrets.randbelow(2**31) for _ in count()), self.judge.store.reports())
         shutil.rmtree(self._trials, ignore_errors=True)
         # Kept before any trial runs, so that interrupting a study cannot buy another seed.
         self.attempt.seed, self.attempt.state = seed, "judging"
@@ -145,18 +151,20 @@ class Proceedings:
         """The judge's own store, begun after the agent's end, so that it can hold no plant."""
         return self.attempt.folder / "trials"
 
-    def _judge(self, survey: Survey, workers: Executor) -> Report:
-        attempt, settings, race = self.attempt, self._settings, self.race
-        race.verify()
-        clean_setup = replace(race.survey.setup, seed=settings.seed)
+    def _race(self, preflight: Preflight, workers: Executor) -> Report:
+        attempt, options, testbed = self.attempt, self._options, self.testbed
+        testbed.verify()
+        clean_setup = replace(testbed.preflight.setup, seed=options.seed)
         with Store(self._trials) as trials:
-            report = both_stages(settings, Segregated(workers, self.clean, clean_setup), trials)
+            report = self.judge.study(
+                options, IsolatedBaseline(workers, self.judge.clean, clean_setup), trials
+            )
         self._note("Examining the idea's checks")
-        setup = replace(survey.setup, seed=settings.seed)
-        report.warnings += scrutinise(report, setup, race.files, workers, settings.trial_timeout)
+        setup = replace(preflight.setup, seed=options.seed)
+        report.warnings += scrutinise(report, setup, testbed.files, workers, options.trial_timeout)
         verify(attempt.code, attempt.files)
         self._amend(report)
-        file_report(report, self.store)
+        self.judge.save(report, self.judge.store)
         attempt.close(report)
         shutil.rmtree(self._trials)
         return report
@@ -172,8 +180,8 @@ class Proceedings:
         if problem:
             report.warnings.append(Caution(code="claim_incomplete", message=f"{problem}."))
         report.warnings += [*self.attempt.warnings, *self._history()]
-        paths = {n: _shown(getattr(self._settings, n)) for n in ("idea", "track", "baseline")}
-        report.command = replace(self._settings, **paths).command("run")
+        paths = {n: _shown(getattr(self._options, n)) for n in ("idea", "track", "baseline")}
+        report.command = replace(self._options, **paths).command("run")
         report.next_step = f"{report.next_step} The code, for holdsup run, is {paths['idea']}"
 
     def _history(self) -> Iterator[Caution]:

@@ -14,9 +14,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from holdsup._cards.page import write_atomically
+from holdsup._api.about import Model
 from holdsup._errors import HoldsupError
-from holdsup._report import Caution, Model, Report, Verdict
+from holdsup._files import write_atomically
+from holdsup._report import Caution, Report, Verdict
 
 FORMAT = 1
 
@@ -27,7 +28,7 @@ class Attempt(Model):
     format: int = FORMAT
     folder: Path = Field(exclude=True)
     question: str
-    """A digest of the hypothesis, the agent and the race. The same question is not asked twice."""
+    """A digest of the hypothesis, the agent and the testbed. No question is asked twice."""
     agent: list[str]
     started: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     state: Literal["writing", "judging", "judged", "failed"] = "writing"
@@ -65,7 +66,7 @@ class Attempt(Model):
             ) from error
 
 
-class Ledger:
+class AgentLedger:
     def __init__(self, store: Path) -> None:
         self.folder = store / "ledger"
 

@@ -8,8 +8,9 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from holdsup import __version__
 from holdsup._errors import HoldsupError, import_extra
+from holdsup._files import reading
+from holdsup._version import __version__
 
 MOST_BYTES, MOST_CHARACTERS = 50 << 20, 500_000
 
@@ -55,7 +56,7 @@ def _refuse_long(text: str, name: str) -> None:
 
 
 def _file_text(path: Path) -> str:
-    try:
+    with reading(path, ", or as PDF"):
         if path.stat().st_size > MOST_BYTES:
             raise HoldsupError(f"{path.name} is over {MOST_BYTES >> 20} MB, too large for a paper.")
         if path.suffix.lower() == ".pdf":
@@ -63,10 +64,6 @@ def _file_text(path: Path) -> str:
         if path.suffix.lower() == ".tex":
             return _latex(path.resolve(), path.resolve().parent, set())
         return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise HoldsupError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise HoldsupError(f"{path.name} is not UTF-8 text. Save it as that, or as PDF.") from error
 
 
 def _latex(path: Path, root: Path, seen: set[Path]) -> str:

@@ -6,14 +6,18 @@ from holdsup._tracks import TRACKS
 
 
 def prompt() -> str:
-    """The prompt that teaches an agent to write an idea. `implement` adds the hypothesis to it."""
+    """The prompt that teaches an agent to write an idea. `implement` adds the hypothesis to it.
+
+    >>> "holdsup.Idea" in holdsup.prompt()
+    True
+    """
     return _text("implement.md")
 
 
-def implementing(hypothesis: str, race: str, check: str, problem: str | None) -> str:
+def implementing(hypothesis: str, testbed: str, check: str, problem: str | None) -> str:
     parts = [
         prompt(),
-        f"# Your task\n\n{race} Check your work with:\n\n    {check}\n",
+        f"# Your task\n\n{testbed} Check your work with:\n\n    {check}\n",
         f"<hypothesis>\n{hypothesis}</hypothesis>\n",
     ]
     if problem:

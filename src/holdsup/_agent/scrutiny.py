@@ -8,59 +8,30 @@ import math
 import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from holdsup import _wording as words
-from holdsup._bench.survey import Setup
-from holdsup._check import Check, passes
+from holdsup._api.check import Check, passes
 from holdsup._errors import HoldsupError
-from holdsup._executors import Executor, Task
-from holdsup._knob import Value
-from holdsup._report import Caution, CheckResult, Report
+from holdsup._protocol import wording as words
+from holdsup._report import Caution, CheckResult, Report, mains
+from holdsup._runtime.executors import Executor
+from holdsup._worker.messages import Ablations, Evidence, Setup, Toy
+from holdsup._worker.task import Task
 
 _LIBRARY_NAMES = {"abs", "float", "int", "math", "np", "numpy", "torch"}
 _OUT_OF_REACH = 1000  # a bound this many times further off than the observation's size is idle
-
-
-@dataclass(frozen=True)
-class Enquiry:
-    """Which experiments a worker is to make, and the tuned knobs for them."""
-
-    knobs: dict[str, Value]
-    baseline_knobs: dict[str, Value]
-    toy: bool
-    signature: bool
-    won: bool
-
-
-@dataclass(frozen=True)
-class Toy:
-    checks: list[Check]
-    ran_training_code: bool
-
-
-@dataclass
-class Evidence:
-    """The null toy and signature are those of the idea with its training hooks removed."""
-
-    toy: Toy | None = None
-    null_toy: Toy | None = None
-    null_signature: list[Check] = field(default_factory=list)
-    blind: list[tuple[float, float]] = field(default_factory=list)
-    remembers: bool = False
 
 
 def scrutinise(
     report: Report, setup: Setup, trusted: Container[str], executor: Executor, timeout: float | None
 ) -> list[Caution]:
     """`trusted` holds the paths of the track's and the baseline's files."""
-    sources = [m.source for m in setup.project.modules.values() if m.path not in trusted]
-    data = [path for path in setup.project.files if path not in trusted]
+    sources = [m.source for m in setup.snapshot.modules.values() if m.path not in trusted]
+    data = [path for path in setup.snapshot.files if path not in trusted]
     evidence = Evidence()
     found = [*_idle_controls(report), *_reach(sources, data)]
     if report.comparisons:
-        task = Task("holdsup._agent.knockouts:gather", _enquiry(report), "A probe", timeout)
+        task = Task("holdsup._worker.ablations:ablate", _ablations(report), "A probe", timeout)
         try:
             evidence = dict(executor.run(setup, [task]))[0]
         except HoldsupError:
@@ -81,14 +52,14 @@ def scrutinise(
     ]
 
 
-def _enquiry(report: Report) -> Enquiry:
+def _ablations(report: Report) -> Ablations:
     knobs = {arm.role: arm.knobs for arm in report.arms}
-    return Enquiry(
+    return Ablations(
         knobs["idea"],
         knobs["baseline"],
         toy=report.gate == "passed",
         signature=report.mechanism == "confirmed",
-        won=report.comparisons[0].effect == "helps",
+        won=mains(report.comparisons)[0].effect == "helps",
     )
 
 
@@ -156,7 +127,7 @@ def _foreknowledge(report: Report, evidence: Evidence) -> Iterator[Caution]:
     if evidence.remembers:
         message = "the same run, made twice, scored differently. It may be learning across runs."
         yield Caution(code="remembers_runs", message=message)
-    if not evidence.blind or (trained := report.comparisons[0].idea_mean) is None:
+    if not evidence.blind or (trained := mains(report.comparisons)[0].idea_mean) is None:
         return
     # Three quarters of the way from chance to a proper run. On unscaled data, the baseline gets
     # almost half of the way by merely fitting the mean.
@@ -171,7 +142,9 @@ def _foreknowledge(report: Report, evidence: Evidence) -> Iterator[Caution]:
 
 def _idle_controls(report: Report) -> Iterator[Caution]:
     for control in (c for c in report.comparisons if c.role == "control"):
-        pairs = zip(control.baseline_scores, report.comparisons[0].baseline_scores, strict=False)
+        pairs = zip(
+            control.baseline_scores, mains(report.comparisons)[0].baseline_scores, strict=False
+        )
         if all(a == b or (a and b and math.isclose(a, b, rel_tol=1e-5)) for a, b in pairs):
             message = f"the control {control.baseline} scored as the baseline does on every seed."
             yield Caution(code="control_is_baseline", message=f"{message} It rules nothing out.")

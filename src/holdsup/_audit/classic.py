@@ -7,10 +7,11 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 from scipy import special
 
 from holdsup import _stats as stats
-from holdsup import _wording as words
-from holdsup._protocol.judge import LEVEL, counted_scores
-from holdsup._protocol.verdict import WINS, tally
-from holdsup._report import Arm, Comparison, Number, Report
+from holdsup._protocol import wording as words
+from holdsup._protocol.judge import counted_scores
+from holdsup._protocol.rules import LEVEL, WINS
+from holdsup._protocol.verdict import tally
+from holdsup._report import Arm, Comparison, Number, Report, by_role, main_of
 from holdsup._stats import Floats
 
 OURS = "holdsup"
@@ -96,7 +97,7 @@ def as_classic(report: Report) -> dict[str, object]:
     The verdicts are holdsup's, with its margin and looks: `system_worked` is false for a gain that
     is significant but too small. A figure that the study lacks is None.
     """
-    main = next(iter(report.comparisons), None)
+    main = main_of(report.comparisons)
     worked, confirmed = report.verdict in WINS, report.mechanism == "confirmed"
     passed = sum(check.passed for check in report.checks)
     return {
@@ -121,7 +122,7 @@ def as_classic(report: Report) -> dict[str, object]:
 
 
 def _bench_report(report: Report, main: Comparison | None) -> dict[str, object]:
-    arms = {arm.role: arm for arm in report.arms}
+    arms = by_role(report.arms)
     baseline = idea = np.array([])
     if main and main.delta is not None:
         baseline, idea = counted_scores(main)
@@ -155,15 +156,10 @@ def _sweep(arm: Arm | None) -> list[dict[str, object]]:
 def _scores(scores: Floats) -> dict[str, object]:
     return {
         "mean": float(scores.mean()) if len(scores) else None,
-        "std": spread(scores) if len(scores) else None,
+        "std": stats.spread(scores, ddof=0) if len(scores) else None,
         "per_seed": scores.tolist(),
         "n": len(scores),
     }
-
-
-def spread(scores: Floats, ddof: int = 0) -> float:
-    scale = float(np.abs(scores).max()) or 1.0  # squares of raw scores could overflow
-    return float((scores / scale).std(ddof=min(ddof, len(scores) - 1))) * scale
 
 
 def _test(

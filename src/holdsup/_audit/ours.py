@@ -1,72 +1,77 @@
 """Audit one of holdsup's own reports."""
 
+import math
 from typing import Literal
 
-from holdsup import __version__
-from holdsup._audit import races, sweeps
-from holdsup._audit.ledger import Ledger, agree, is_mismatch
-from holdsup._compare import family, summary
-from holdsup._compare.names import lower_is_better
+from holdsup._api.check import within
+from holdsup._audit import comparisons, sweeps
+from holdsup._audit.findings import Findings, agree, is_mismatch
+from holdsup._data.names import lower_is_better
 from holdsup._errors import HoldsupError
+from holdsup._protocol import family
+from holdsup._protocol import family_summary as summary
 from holdsup._protocol.conclusion import conclude
 from holdsup._protocol.judge import cautions
-from holdsup._protocol.study import Findings
-from holdsup._protocol.verdict import FREE_COST, WINS, cost_ratio, gate_of, mechanism_of, verdict_of
-from holdsup._report import CheckResult, Design, Report, Verdict
+from holdsup._protocol.rules import PROTOCOLS, WINS
+from holdsup._protocol.study import StudyResult
+from holdsup._protocol.verdict import gate_of, mechanism_of, owed_stretch, verdict_of
+from holdsup._report import CheckResult, Design, Report, mains
+from holdsup._version import __version__
 
 
-def recompute(stated: Report, ledger: Ledger) -> Report:
+def recompute(stated: Report, findings: Findings) -> Report:
     """The report as its raw numbers make it. Every difference goes into the ledger."""
     if stated.kind == "audit":
         raise HoldsupError("This report is itself an audit. Audit the one that it was made from.")
     report = stated.model_copy(deep=True, update={"comparisons": []})
-    _checks("checks", report.checks, ledger)
-    _checks("signature", report.signature, ledger)
+    _checks("checks", report.checks, findings)
+    _checks("signature", report.signature, findings)
     if stated.kind == "compare":
-        _table(stated, report, ledger)
+        _table(stated, report, findings)
     else:
-        _study(stated, report, ledger)
+        _study(stated, report, findings)
     for index, pair in enumerate(zip(stated.comparisons, report.comparisons, strict=True)):
-        races.check_figures(f"comparisons[{index}]", *pair, ledger)
+        comparisons.check_figures(f"comparisons[{index}]", *pair, findings)
     for field in ("gate", "mechanism", "verdict"):
         if stated.kind != "check" or getattr(stated, field) is not None:
-            ledger.expect(field, getattr(stated, field), getattr(report, field))
-    _sentence(stated, report, ledger)
-    _warnings(stated, report, ledger)
+            findings.expect(field, getattr(stated, field), getattr(report, field))
+    _sentence(stated, report, findings)
+    _warnings(stated, report, findings)
     if report.claim and report.claim.worked is not None and report.verdict:
         report.claim.agrees = report.claim.worked == (report.verdict in WINS)
     return report
 
 
-def _checks(where: str, checks: list[CheckResult], ledger: Ledger) -> None:
+def _checks(where: str, checks: list[CheckResult], findings: Findings) -> None:
     for index, check in enumerate(checks):
         x, low, high = check.observed, check.low, check.high
-        passed = x is not None and (low is None or low <= x) and (high is None or x <= high)
+        bounds = -math.inf if low is None else low, math.inf if high is None else high
+        passed = x is not None and within(x, *bounds)
         if low is None and high is None:  # its bounds were NaN, which nothing passes, or infinite
             passed = passed and check.passed and check.predicted is None
-        ledger.expect(f"{where}[{index}].passed", check.passed, passed)
+        findings.expect(f"{where}[{index}].passed", check.passed, passed)
         check.passed = passed
         if check.predicted is None or low is None or high is None:
             continue
         if not agree(check.predicted, low / 2 + high / 2, 1e-9 * abs(high - low)):
             message = f"The range of {where}[{index}] is not centred on its prediction."
-            ledger.mismatch("check", message)
+            findings.mismatch("check", message)
 
 
-def _table(stated: Report, report: Report, ledger: Ledger) -> None:
+def _table(stated: Report, report: Report, findings: Findings) -> None:
     if not stated.comparisons:
         raise HoldsupError("The report cannot be audited: it has no comparisons.")
-    report.comparisons = [races.judge_table(c) for c in stated.comparisons]
+    report.comparisons = [comparisons.judge_table(c) for c in stated.comparisons]
     family.correct(report.comparisons)
     report.overall = family.overall(report.comparisons)
     report.verdict = report.gate = report.mechanism = None
     said, computed = ([list(o.model_dump().values()) for o in r.overall] for r in (stated, report))
-    ledger.expect("overall", said, computed)
+    findings.expect("overall", said, computed)
 
 
-def _study(stated: Report, report: Report, ledger: Ledger) -> None:
+def _study(stated: Report, report: Report, findings: Findings) -> None:
     report.gate, report.overall = gate_of(report.checks), []
-    if stated.kind != "audit" and (stated.comparisons or stated.mechanism):
+    if stated.comparisons or stated.mechanism:
         report.mechanism = mechanism_of(report.signature)
     if not stated.comparisons:
         report.verdict = "gate_failed" if report.gate == "failed" else None
@@ -74,83 +79,75 @@ def _study(stated: Report, report: Report, ledger: Ledger) -> None:
     if (design := report.design) is None:
         raise HoldsupError("The report cannot be audited: it has comparisons, but no design.")
     for index, arm in enumerate(report.arms):
-        sweeps.check_sweep(f"arms[{index}]", arm, design, ledger)
-    report.comparisons = races.judge_study(stated, design, ledger)
-    _method(report, design, ledger)
-    report.verdict = _verdict(report, design, ledger)
+        sweeps.check_sweep(f"arms[{index}]", arm, design, findings)
+    report.comparisons = comparisons.judge_study(stated, design, findings)
+    _method(report, design, findings)
+    _missing_races(report, design, findings)
+    assert report.mechanism
+    judged = report.gate, report.mechanism, report.comparisons, report.arms
+    report.verdict = verdict_of(PROTOCOLS[design.protocol], *judged)
 
 
-def _method(report: Report, design: Design, ledger: Ledger) -> None:
-    main = report.comparisons[0]
+def _method(report: Report, design: Design, findings: Findings) -> None:
+    main = mains(report.comparisons)[0]
     evaluated = {seed for c in report.comparisons for seed in c.seeds or ()}
     if strays := {check.seed for check in report.signature} - evaluated:
         message = f"The signature has checks on {len(strays)} seeds that were never evaluated."
-        ledger.mismatch("design", message)
+        findings.mismatch("design", message)
     if design.tuned_on is None:
         return
     if shared := evaluated & set(design.tuning_seeds):
-        ledger.flaw(
+        findings.flaw(
             "shared_seeds",
             f"Tuning and evaluation share {len(shared)} seeds, so luck in tuning counts twice.",
         )
     if not main.margin and main.baseline_mean:
         message = "There is no margin, so a gain as small as the luck of tuning counts as a win."
-        ledger.flaw("no_margin", message)
+        findings.flaw("no_margin", message)
     for arm in report.arms:
-        sweeps.check_edge(arm, ledger)
-        if arm.role == "idea":
-            sweeps.check_effort(arm, [other for other in report.arms if other is not arm], ledger)
+        sweeps.check_edge(arm, findings)
+    sweeps.check_effort(report.arms, findings)
 
 
-def _verdict(report: Report, design: Design, ledger: Ledger) -> Verdict:
-    """The verdict, where a race that is owed but missing counts as not won."""
-    assert report.gate and report.mechanism
-    verdict = verdict_of(report.gate, report.mechanism, report.comparisons, report.arms)
+def _missing_races(report: Report, design: Design, findings: Findings) -> None:
     raced = {(c.role, c.baseline) for c in report.comparisons}
     for arm in report.arms:
         if arm.role == "control" and (arm.role, arm.name) not in raced:
-            ledger.mismatch("design", f"The control {arm.name} was run, but its result is missing.")
-            verdict = "helps" if verdict == "holds_up" else verdict
-    ratio = cost_ratio(report.arms) or 1.0
-    owed = design.protocol == "fair" and ratio > FREE_COST and verdict in WINS
-    if owed and not any(role == "equal_cost" for role, _ in raced):
+            findings.mismatch("design", f"The control {arm.name} was run, but has no result.")
+    ratio = owed_stretch(PROTOCOLS[design.protocol], mains(report.comparisons)[0], report.arms)
+    if ratio and not any(role == "equal_cost" for role, _ in raced):
         message = f"The idea costs {ratio:.3g}× the FLOPs, but the race at equal cost is missing."
-        ledger.mismatch("design", message)
-        return "helps_at_a_cost"
-    return verdict
+        findings.mismatch("design", message)
 
 
-def _sentence(stated: Report, report: Report, ledger: Ledger) -> None:
+def _sentence(stated: Report, report: Report, findings: Findings) -> None:
     """The sentence is what most readers see. Another version may word it otherwise."""
-    if ledger.mismatches or stated.versions.get("holdsup") != __version__:
+    if findings.mismatches or stated.versions.get("holdsup") != __version__:
         return
     if stated.kind == "compare":
         sentence = summary.sentence(report.comparisons)
-    elif (
-        stated.kind not in ("check", "audit")
-        and report.comparisons
-        and report.idea
-        and report.design
-    ):
-        findings = Findings(report.comparisons, report.arms, report.signature, [])
+    elif stated.kind != "check" and report.comparisons and report.idea and report.design:
+        result = StudyResult(report.comparisons, report.arms, report.signature)
         kind: Literal["run", "script"] = "script" if stated.kind == "script" else "run"
-        sentence = conclude(kind, report.idea, report.design, report.checks, findings, []).summary
+        sentence = conclude(kind, report.idea, report.design, report.checks, result).summary
     else:
         return
     if sentence not in stated.summary:
-        ledger.mismatch("verdict", f"The summary does not say what the figures do: {sentence}")
+        findings.mismatch("verdict", f"The summary does not say what the figures do: {sentence}")
 
 
-def _warnings(stated: Report, report: Report, ledger: Ledger) -> None:
+def _warnings(stated: Report, report: Report, findings: Findings) -> None:
     """Keep the report's own warnings, which an audit cannot all derive, and restore lost ones."""
     told = {warning.code for warning in stated.warnings}
     derived = [warning for c in report.comparisons for warning in cautions(c)]
-    if not ledger.mismatches:
+    if not findings.mismatches:
         for code in sorted({warning.code for warning in derived} - told):
-            ledger.mismatch("warning", f"The scores call for the warning {code}, which is missing.")
+            findings.mismatch(
+                "warning", f"The scores call for the warning {code}, which is missing."
+            )
     for c in report.comparisons[:1]:
         if c.higher_is_better and lower_is_better([c.metric]):
-            ledger.flaw("odd_direction", f"The report takes a higher {c.metric} to be better.")
-    ledger.flaws += derived
-    found = {warning.code for warning in ledger.flaws} - {"knob_at_edge"}  # only lr is derived
-    ledger.flaws += [w for w in stated.warnings if w.code not in found and not is_mismatch(w)]
+            findings.flaw("odd_direction", f"The report takes a higher {c.metric} to be better.")
+    findings.flaws += derived
+    found = {warning.code for warning in findings.flaws} - {"knob_at_edge"}  # only lr is derived
+    findings.flaws += [w for w in stated.warnings if w.code not in found and not is_mismatch(w)]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from holdsup._errors import HoldsupError
+from holdsup._files import reading
 
 MOST_BYTES = 50_000_000
 
@@ -18,16 +19,10 @@ _MOST_FALSE_STARTS = 200  # each costs a pass over the text
 
 
 def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
+    with reading(path), path.open("rb") as file:
+        if len(data := file.read(MOST_BYTES + 1)) > MOST_BYTES:
             raise HoldsupError(f"{path} is too large: a report may have {MOST_BYTES // 10**6} MB.")
         return data.decode("utf-8-sig")
-    except OSError as error:
-        raise HoldsupError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise HoldsupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def find_report(content: str | Mapping[str, Any], source: str) -> Mapping[str, Any]:

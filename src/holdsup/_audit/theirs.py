@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from holdsup import _stats as stats
-from holdsup import _wording as words
+from holdsup._api.knob import Value
 from holdsup._audit import sweeps
-from holdsup._audit.classic import Answer, BenchReport, Point, Scores, Test, classic_mde, spread
-from holdsup._audit.ledger import Ledger, agree
-from holdsup._audit.races import judge_scores
-from holdsup._knob import Value
-from holdsup._protocol.judge import LEVEL, Question, cautions, counted_scores
+from holdsup._audit.classic import Answer, BenchReport, Point, Scores, Test, classic_mde
+from holdsup._audit.comparisons import judge_scores
+from holdsup._audit.findings import Findings, agree
+from holdsup._protocol import wording as words
+from holdsup._protocol.judge import Question, cautions, counted_scores
+from holdsup._protocol.rules import LEVEL
 from holdsup._report import Arm, ArmRole, Claim, Comparison, Report, Setting
 from holdsup._stats import Floats
 
@@ -24,21 +25,21 @@ _P_ROUNDING = 5e-5
 _DENIAL = re.compile(r"\b(no|not|non|insignificant|n\.s)\b")
 
 
-def recompute(answer: Answer, ledger: Ledger) -> Report:
+def recompute(answer: Answer, findings: Findings) -> Report:
     bench = answer.bench_report
     higher = bench.metric_direction.strip().lower().startswith("higher")
     question = Question("score", higher, "baseline", "idea")
     c = judge_scores(question, bench.baseline.per_seed, bench.idea.per_seed)
     if not c.paired:
         message = f"The baseline has {c.n_baseline} scores and the idea {c.n_idea}, so none pair."
-        ledger.mismatch("design", message)
-    figures = _Figures(bench, c, ledger)
+        findings.mismatch("design", message)
+    figures = _Figures(bench, c, findings)
     if c.delta is not None:
         figures.check()
-    _verdicts(answer, c, ledger)
-    arms = _tuning(bench, higher, figures.rounding, ledger)
-    _mechanism(answer, c, ledger)
-    ledger.flaws += cautions(c)
+    _verdicts(answer, c, findings)
+    arms = _tuning(bench, higher, figures.rounding, findings)
+    _mechanism(answer, c, findings)
+    findings.flaws += cautions(c)
 
     confirmed = bench.mechanism_signature and bench.mechanism_signature.confirmed
     return Report(
@@ -57,8 +58,8 @@ def recompute(answer: Answer, ledger: Ledger) -> Report:
 class _Figures:
     """The figures that a classic report derives from its per-seed scores."""
 
-    def __init__(self, bench: BenchReport, c: Comparison, ledger: Ledger) -> None:
-        self._bench, self._c, self._ledger = bench, c, ledger
+    def __init__(self, bench: BenchReport, c: Comparison, findings: Findings) -> None:
+        self._bench, self._c, self._findings = bench, c, findings
         scores = [x for x in (*c.baseline_scores, *c.idea_scores) if x is not None]
         # Scores are often rounded for the report, or were averaged in single precision.
         unit = min([1e-4, *map(_last_place, scores)])
@@ -79,9 +80,9 @@ class _Figures:
         self._count("comparison.idea_wins", test.idea_wins, c.wins)
         if test.per_seed_diffs is not None and None not in test.per_seed_diffs:
             stated, computed = test.per_seed_diffs, differences.tolist()
-            self._ledger.expect("comparison.per_seed_diffs", stated, computed, self.rounding)
+            self._findings.expect("comparison.per_seed_diffs", stated, computed, self.rounding)
         if ties := int(np.count_nonzero(differences == 0)):
-            self._ledger.flaw(
+            self._findings.flaw(
                 "tied_seeds",
                 f"The arms tie exactly on {ties} of {c.n_idea} seeds: "
                 "the idea changed nothing there.",
@@ -93,19 +94,19 @@ class _Figures:
     def _arm(self, where: str, stated: Scores, scores: Floats) -> None:
         self._count(f"{where}.n", stated.n, len(scores))
         self._amount(f"{where}.mean", stated.mean, float(scores.mean()))
-        either = spread(scores), spread(scores, ddof=1)
+        either = stats.spread(scores, ddof=0), stats.spread(scores)
         self._amount(
             f"{where}.std", stated.std, min(either, key=lambda x: abs(x - (stated.std or 0)))
         )
 
     def _count(self, where: str, stated: int | None, computed: int | None) -> None:
         if stated is not None:
-            self._ledger.expect(where, stated, computed)
+            self._findings.expect(where, stated, computed)
 
     def _amount(self, where: str, stated: float | None, computed: float, slack: float = 0) -> None:
         if stated is not None:
             rounded = min(_last_place(stated) / 2, 5e-4 * abs(computed))  # to four digits or more
-            self._ledger.expect(where, stated, computed, (slack or self.rounding) + rounded)
+            self._findings.expect(where, stated, computed, (slack or self.rounding) + rounded)
 
     def _p_value(self, stated: float | None, differences: Floats) -> None:
         if stated is None:
@@ -118,9 +119,9 @@ class _Figures:
             return
         error = math.sqrt(exact * (1 - exact) / _FEWEST_FLIPS) + 0.25 / _FEWEST_FLIPS
         if abs(stated - exact) > 4 * error + _P_ROUNDING:
-            self._ledger.expect("comparison.p_value", stated, exact)
+            self._findings.expect("comparison.p_value", stated, exact)
         elif n <= stats.MOST_EXACT:
-            self._ledger.flaw(
+            self._findings.flaw(
                 "sampled_p_value",
                 f"p = {stated:g} is a Monte Carlo estimate. The exact test takes only {2**n:,} "
                 f"sign flips, and gives {exact:.7g}.",
@@ -136,7 +137,7 @@ class _Figures:
                 "comparison.mde_rel_pct", test.mde_rel_pct, 100 * mde / mean, 100 * slack / mean
             )
         if test.mde and mde == least and self._c.mde:
-            self._ledger.flaw(
+            self._findings.flaw(
                 "mde_underpowered",
                 f"An effect as large as the stated MDE, {words.number(test.mde)}, is found with "
                 f"only {power:.0%} power. For 80% power it must be {words.number(self._c.mde)}.",
@@ -153,7 +154,7 @@ def _sign_flip_p(differences: Floats) -> float:
     return stats.sign_flip(differences, LEVEL).p_value
 
 
-def _verdicts(answer: Answer, c: Comparison, ledger: Ledger) -> None:
+def _verdicts(answer: Answer, c: Comparison, findings: Findings) -> None:
     decided = c.effect if c.effect in ("helps", "hurts") else None
     # Under six pairs holdsup turns to the t test, while the format's own test decides nothing.
     allowed = {decided, None} if c.n_idea < stats.FEWEST_FOR_SIGN_FLIP else {decided}
@@ -174,7 +175,9 @@ def _verdicts(answer: Answer, c: Comparison, ledger: Ledger) -> None:
     for where, (stated, follows) in claims.items():
         if stated is not None and not follows:
             p = f" (p = {words.number(c.p_value, 3)})" if c.p_value else ""
-            ledger.mismatch("verdict", f"{where} is {stated!r}, but the scores give {c.effect}{p}.")
+            findings.mismatch(
+                "verdict", f"{where} is {stated!r}, but the scores give {c.effect}{p}."
+            )
 
 
 def _plain(text: str | None) -> str:
@@ -188,7 +191,7 @@ def _claimed_effect(verdict: str) -> str | None:
     return "helps" if (match[0] == "better") != verdict.startswith("baseline") else "hurts"
 
 
-def _tuning(bench: BenchReport, higher: bool, rounding: float, ledger: Ledger) -> list[Arm]:
+def _tuning(bench: BenchReport, higher: bool, rounding: float, findings: Findings) -> list[Arm]:
     given: dict[ArmRole, tuple[Scores, list[Point]]] = {
         "baseline": (bench.baseline, bench.baseline.sweep or []),
         "idea": (bench.idea, bench.idea_sweep or bench.idea.sweep or []),
@@ -200,15 +203,15 @@ def _tuning(bench: BenchReport, higher: bool, rounding: float, ledger: Ledger) -
         arms.append(arm)
         if not (finished := [setting for setting in sweep if setting.mean is not None]):
             message = f"The {role} has no sweep, so nothing shows how its setting was chosen."
-            ledger.flaw("no_sweep", message)
+            findings.flaw("no_sweep", message)
             continue
         best = (max if higher else min)(finished, key=lambda setting: setting.mean or 0)
         arm.knobs = arm.knobs or best.knobs
         if not any(s.mean == best.mean and s.knobs.items() <= arm.knobs.items() for s in finished):
-            sweeps.wrong_choice(arm, best, ledger)
-        sweeps.check_edge(arm, ledger)
-        _shared_seeds(role, best, scores, rounding, ledger)
-    sweeps.check_effort(arms[1], arms[:1], ledger)
+            sweeps.wrong_choice(arm, best, findings)
+        sweeps.check_edge(arm, findings)
+        _shared_seeds(role, best, scores, rounding, findings)
+    sweeps.check_effort(arms, findings)
     return arms
 
 
@@ -223,32 +226,34 @@ def _value(value: Any) -> Value:
     return str(value)
 
 
-def _shared_seeds(arm: str, best: Setting, scores: Scores, rounding: float, ledger: Ledger) -> None:
+def _shared_seeds(
+    arm: str, best: Setting, scores: Scores, rounding: float, findings: Findings
+) -> None:
     """The format names no seeds, but a sweep's score gives them away."""
     values = np.array(scores.per_seed, dtype=float)
     means = np.cumsum(values) / np.arange(1, len(values) + 1)
     matches = np.flatnonzero(np.abs(means - (best.mean or 0)) <= rounding)
     # Among coarsely rounded scores, a match could be chance.
     if len(matches) and np.nanstd(values) > 100 * rounding:
-        ledger.flaw(
+        findings.flaw(
             "shared_seeds",
             f"The best score of the {arm}'s sweep, {words.number(best.mean)}, is the mean of its "
             f"first {matches[0] + 1} evaluation scores: tuning and evaluation shared seeds.",
         )
 
 
-def _mechanism(answer: Answer, c: Comparison, ledger: Ledger) -> None:
+def _mechanism(answer: Answer, c: Comparison, findings: Findings) -> None:
     signature = answer.bench_report.mechanism_signature
     confirmed = bool(signature and signature.confirmed)
     if answer.mechanism_ok is not None and answer.mechanism_ok != confirmed:
         said = "confirmed" if confirmed else "not confirmed"
         message = f"mechanism_ok is {answer.mechanism_ok:d}, but the signature is {said}."
-        ledger.mismatch("verdict", message)
+        findings.mismatch("verdict", message)
     if confirmed:
         message = "The signature is said to be confirmed, but has no checks that can be recomputed."
-        ledger.flaw("mechanism_unverified", message)
+        findings.flaw("mechanism_unverified", message)
     elif c.effect == "helps" or answer.worked or _plain(answer.practical_verdict) == "helps":
-        ledger.flaw(
+        findings.flaw(
             "mechanism_unconfirmed",
             "The idea is said to help, but its mechanism is not confirmed. Any gain may have "
             "another cause.",

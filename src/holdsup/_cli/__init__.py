@@ -1,41 +1,32 @@
 """The `holdsup` command. Each subcommand imports what it needs only when it runs."""
 
+import errno
 import io
+import os
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
-from holdsup import __version__
+from holdsup._cli import agent, results, study
 from holdsup._errors import HoldsupError
-
-# In the order of the work, with the module that defines each.
-_COMMANDS = {
-    "new": "bench",
-    "check": "bench",
-    "run": "bench",
-    "list": "bench",
-    "script": "script",
-    "compare": "compare",
-    "audit": "audit",
-    "site": "site",
-    "propose": "agent",
-    "implement": "agent",
-    "prompt": "agent",
-}
+from holdsup._files import explained
+from holdsup._version import __version__
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(self.commands)  # in the order of the work
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        module = import_module(f"holdsup._cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_command")
-        return command
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:
+            if error.filename or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush fails too
+            click.echo(f"Error: Cannot write the output: {explained(error)}", err=True)
+            sys.exit(2)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -48,11 +39,13 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[*study.COMMANDS, *results.COMMANDS, *agent.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="holdsup")
 def main() -> None:
     """Does a training idea hold up? Race it fairly against a tuned baseline."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a name that the terminal cannot spell is no error
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may be beyond the terminal

@@ -8,6 +8,7 @@ import click
 import holdsup
 from holdsup._cli import options
 from holdsup._errors import HoldsupError
+from holdsup._protocol.rules import VERDICTS
 
 _agent = options.together(
     click.option(
@@ -50,7 +51,7 @@ def propose_command(**arguments: Any) -> None:
 @click.option(
     "--track", help="A built-in track, a table or a .py file.  [default: the hypothesis's]"
 )
-@options.race
+@options.testbed
 @options.margin
 @options.max_seeds
 @click.option("--again", is_flag=True, help="Make a new attempt at what was already judged.")
@@ -65,14 +66,14 @@ def propose_command(**arguments: Any) -> None:
 )
 @options.store
 @options.as_json
-@options.require(options.VERDICTS)
+@options.require(VERDICTS)
 def implement_command(as_json: bool, require: list[str] | None, **arguments: Any) -> None:
     """Have an agent implement hypotheses, then judge its code.
 
     The agent and its code run with your rights. A failure does not stop the batch, and the same
     command goes on where it left off.
     """
-    from holdsup._agent.implementing import implement_all
+    from holdsup._commands.implement import implement_all
 
     failed: list[str] = []
     verdicts: set[str | None] = set()
@@ -97,3 +98,6 @@ def implement_command(as_json: bool, require: list[str] | None, **arguments: Any
 def prompt_command() -> None:
     """Print the prompt that teaches an agent to write an idea."""
     click.echo(holdsup.prompt(), nl=False)
+
+
+COMMANDS = [propose_command, implement_command, prompt_command]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from holdsup._errors import HoldsupError, unknown
+from holdsup._errors import unknown
+from holdsup._files import writing
+from holdsup._protocol.rules import DEFAULT_SEEDS
 
 if TYPE_CHECKING:
     from holdsup._report import Report
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 EFFECTS = ("helps", "hurts", "no_gain", "inconclusive")
-VERDICTS = ("holds_up", "helps_at_a_cost", *EFFECTS, "gate_failed")
 
 
 def together(*options: Callable[[_F], _F]) -> Callable[[_F], _F]:
@@ -28,7 +29,7 @@ def together(*options: Callable[[_F], _F]) -> Callable[[_F], _F]:
     return decorate
 
 
-def require(allowed: tuple[str, ...]) -> Callable[[_F], _F]:
+def require(allowed: Collection[str]) -> Callable[[_F], _F]:
     def parse(_context: object, _option: object, text: str | None) -> list[str] | None:
         names = None if text is None else [name.strip().lower() for name in text.split(",")]
         for name in names or ():
@@ -59,7 +60,7 @@ direction = click.option(
 )
 seed = click.option("--seed", default=0, show_default=True, help="The seed behind all others.")
 max_seeds = click.option(
-    "--max-seeds", default=64, show_default=True, help="The most pairs to evaluate."
+    "--max-seeds", default=DEFAULT_SEEDS, show_default=True, help="The most pairs to evaluate."
 )
 workers = click.option(
     "--workers", type=int, help="Worker processes; 0 runs in this one.  [default: one per core]"
@@ -69,7 +70,7 @@ trial_timeout = click.option(
     "--trial-timeout", type=float, metavar="SECONDS", help="End a trial that takes longer."
 )
 device = click.option("--device", default="cpu", show_default=True, help="cpu, cuda or mps.")
-race = together(
+testbed = together(
     click.option("--target", metavar="COLUMN", help="The column of the table to predict."),
     click.option(
         "--task",
@@ -92,27 +93,21 @@ def deliver(
 ) -> None:
     """Print a report, or `text` in its place; write its card; then enforce `--require`.
 
-    With the `store` that the report is filed in, its card also shows the idea's other studies.
+    With the `store` that the report is saved in, its card also shows the idea's other studies.
     """
     if text is not None or as_json:
         click.echo(report.model_dump_json() if text is None else text)
     else:
-        from holdsup._terminal import show
+        from holdsup._render.terminal import show
 
         show(report)
     if html is not None:
-        from holdsup._cards import card
-        from holdsup._store import Store
+        from holdsup._render.cards.drawing import card
+        from holdsup._store import stored_reports
 
-        history = []
-        if store is not None and report.idea and Store.exists(store):
-            with Store(store) as opened:
-                history = opened.reports(report.idea.name)
-        try:
-            html.parent.mkdir(parents=True, exist_ok=True)
+        history = stored_reports(store, report.idea.name) if store and report.idea else []
+        with writing(html):
             html.write_text(card(report, history), encoding="utf-8")
-        except OSError as error:
-            raise HoldsupError(f"Cannot write the card to {html}: {error.strerror}.") from error
     outcome = report.gate if report.kind == "check" else report.verdict
     outcomes = [outcome] if outcome else [c.effect for c in report.comparisons]
     if require is not None and not set(outcomes) <= set(require):

@@ -1,1 +1,1 @@
-"""The protocol: tuning, evaluation and the verdict. It knows nothing of torch or processes."""
+"""The rules, tuning, evaluation and the verdict. It knows nothing of torch or processes."""

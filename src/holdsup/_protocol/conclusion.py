@@ -1,11 +1,12 @@
 """From a study's findings to its report: the verdict, its sentence, and what to do next."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from holdsup import _wording as words
-from holdsup._protocol.rules import MOST_SEEDS
-from holdsup._protocol.study import Findings
+from holdsup._protocol import wording as words
+from holdsup._protocol.rules import FAIR, MOST_SEEDS, PROTOCOLS, Protocol
+from holdsup._protocol.study import StudyResult
+from holdsup._protocol.trial import BASELINE, StudySpec
 from holdsup._protocol.verdict import (
     cost_ratio,
     gate_of,
@@ -13,15 +14,33 @@ from holdsup._protocol.verdict import (
     uncounted_work,
     verdict_of,
 )
-from holdsup._report import Caution, CheckResult, Comparison, Design, Report, Subject
-
-BASELINE = "baseline"
-"""The name of a track's own baseline. The verdict's sentence names any other."""
-
-_CLASSIC = (
-    "the classic protocol tunes three learning rates on test data and on the seeds that it "
-    "reports. It calls a disguised learning rate a win; do not rely on this verdict."
+from holdsup._report import (
+    Caution,
+    CheckResult,
+    Comparison,
+    Design,
+    Report,
+    Subject,
+    by_role,
+    main_of,
 )
+
+MEND_THE_TOY = "Mend the idea or its toy, not the tolerance."
+
+
+def design_of(spec: StudySpec, track: str, tuned_on: str | None, **where: Any) -> Design:
+    rules = spec.rules
+    return Design(
+        track=track,
+        protocol=rules.protocol.name,
+        seed=rules.seed,
+        margin=str(rules.margin),
+        looks=rules.looks,
+        tuning_seeds=list(rules.tuning_seeds) if tuned_on else [],
+        tuned_on=tuned_on,
+        tuning_higher_is_better=spec.tuning_higher_is_better,
+        **where,
+    )
 
 
 def conclude(
@@ -29,35 +48,40 @@ def conclude(
     idea: Subject,
     design: Design,
     checks: Sequence[CheckResult],
-    findings: Findings,
-    warnings: Sequence[Caution],
+    result: StudyResult,
 ) -> Report:
-    gate, mechanism = gate_of(checks), mechanism_of(findings.signature)
+    gate, mechanism = gate_of(checks), mechanism_of(result.signature)
+    protocol, main = PROTOCOLS[design.protocol], main_of(result.comparisons)
     report = Report(
         kind=kind,
         title=idea.about.title or idea.name,
         summary="",
-        verdict=verdict_of(gate, mechanism, findings.comparisons, findings.arms),
+        verdict=verdict_of(protocol, gate, mechanism, result.comparisons, result.arms),
         gate=gate,
         mechanism=mechanism,
-        comparisons=findings.comparisons,
+        comparisons=list(result.comparisons),
         idea=idea,
         design=design,
-        arms=findings.arms,
+        arms=list(result.arms),
         checks=list(checks),
-        signature=findings.signature,
+        signature=list(result.signature),
     )
-    report.warnings = [*_cautions(report, design), *warnings, *findings.warnings]
-    report.summary, report.next_step = _sentence(report, design), _next_step(report)
+    report.warnings = [*_cautions(report, protocol, main), *result.warnings]
+    if main is None or gate == "failed":
+        report.summary, report.next_step = _failed_gate(report), MEND_THE_TOY
+        report.next_step += " --force runs stage 2 regardless."
+    else:
+        report.summary = _sentence(report, design.track, protocol, main)
+        report.next_step = _next_step(report, protocol, main)
     return report
 
 
-def _cautions(report: Report, design: Design) -> Iterator[Caution]:
-    if design.protocol == "classic":
-        yield Caution(code="classic_protocol", message=_CLASSIC)
-    if not report.comparisons:
+def _cautions(report: Report, protocol: Protocol, main: Comparison | None) -> Iterator[Caution]:
+    if protocol.caveat:
+        message = f"the {protocol.name} protocol {protocol.caveat}"
+        yield Caution(code=f"{protocol.name}_protocol", message=message)
+    if main is None:
         return
-    main = report.comparisons[0]
     if main.idea_mean is not None and main.baseline_scores == main.idea_scores:
         message = "the idea scored exactly as the baseline on every seed. Does it change anything?"
         yield Caution(code="no_change", message=message)
@@ -72,19 +96,20 @@ def _cautions(report: Report, design: Design) -> Iterator[Caution]:
                 yield Caution(code="weak_control", message=message)
 
 
-def _sentence(report: Report, design: Design) -> str:
-    if report.verdict == "gate_failed":
-        failed = [check.name for check in report.checks if not check.passed]
-        rest = "no result of stage 2 counts" if report.comparisons else "stage 2 was not run"
-        return (
-            f"{len(failed)} of {len(report.checks)} toy checks failed "
-            f"({', '.join(failed[:3])}{', ...' * (len(failed) > 3)}), so {rest}."
-        )
-    main = report.comparisons[0]
+def _failed_gate(report: Report) -> str:
+    failed = [check.name for check in report.checks if not check.passed]
+    rest = "no result of stage 2 counts" if report.comparisons else "stage 2 was not run"
+    return (
+        f"{len(failed)} of {len(report.checks)} toy checks failed "
+        f"({', '.join(failed[:3])}{', ...' * (len(failed) > 3)}), so {rest}."
+    )
+
+
+def _sentence(report: Report, track: str, protocol: Protocol, main: Comparison) -> str:
     baseline = "the baseline" if main.baseline == BASELINE else f"the baseline {main.baseline}"
-    if design.protocol == "fair" and report.arms[0].sweep:
+    if not protocol.caveat and by_role(report.arms)["baseline"].sweep:
         baseline = baseline.replace("the", "the tuned", 1)
-    finding = f"On {design.track}, {words.finding(main, 'the idea', baseline)}"
+    finding = f"On {track}, {words.finding(main, 'the idea', baseline)}"
     if report.verdict == "holds_up":
         return f"{finding}; its signature is confirmed and it beats every control."
     if report.verdict == "helps" and report.kind == "run":
@@ -99,10 +124,7 @@ def _sentence(report: Report, design: Design) -> str:
     return f"{finding}."
 
 
-def _next_step(report: Report) -> str:
-    if report.verdict == "gate_failed":
-        return "Mend the idea or its toy, not the tolerance. --force runs stage 2 regardless."
-    main = report.comparisons[0]
+def _next_step(report: Report, protocol: Protocol, main: Comparison) -> str:
     if report.verdict == "inconclusive":
         return _settle(main)
     if report.verdict == "helps_at_a_cost":
@@ -115,7 +137,8 @@ def _next_step(report: Report) -> str:
         return "Repeat it with another --seed before you rely on it."
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
-    return "To earn holds_up, " + " and ".join(_missing_for_cause(report)) + "."
+    missing = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)
+    return f"To earn holds_up, {' and '.join(missing)}."
 
 
 def _settle(main: Comparison) -> str:
@@ -131,9 +154,6 @@ def _settle(main: Comparison) -> str:
 
 
 def _missing_for_cause(report: Report) -> Iterator[str]:
-    if report.design and report.design.protocol == "classic":
-        yield "use the fair protocol"
-        return
     if report.mechanism == "absent":
         yield "add a signature"
     elif report.mechanism == "not_confirmed":

@@ -1,17 +1,18 @@
 """From two arms' scores to an effect. Studies, tables and audits are all judged here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from holdsup import _stats as stats
 from holdsup._protocol.margin import Margin
+from holdsup._protocol.rules import LEVEL, Rules
+from holdsup._protocol.wording import pair
 from holdsup._report import Caution, Comparison, Effect, Neighbour, Role
 from holdsup._stats import Floats
 
-LEVEL = 0.05
 _MOST_FOR_PERMUTATION = 2_000
 
 
@@ -30,6 +31,11 @@ class Question:
     task: str | None = None
     permutation: bool = True
     """Whether to set a permutation p beside Welch's. It decides nothing, and takes time."""
+
+    def under(self, rules: Rules, role: Role) -> "Question":
+        """As a study asks it. Beating a control needs no margin."""
+        margin = Margin() if role == "control" else rules.margin
+        return replace(self, role=role, margin=margin, looks=len(rules.looks), paired=True)
 
     @property
     def level(self) -> float:
@@ -118,6 +124,11 @@ def judge(
     return result
 
 
+def is_final(comparison: Comparison) -> bool:
+    """Whether a study stops at this look: it is decided, or more seeds would not help."""
+    return comparison.limited_by in (None, "rows")
+
+
 def counted_scores(comparison: Comparison) -> tuple[Floats, Floats]:
     """Both arms' scores as they count: a diverged run takes the worst finite score of either."""
     baseline = np.array(comparison.baseline_scores, dtype=float)
@@ -198,10 +209,9 @@ def _rows_agree(rows_interval: tuple[float, float] | None, delta: float) -> bool
 def cautions(comparison: Comparison) -> list[Caution]:
     """What a reader should know about the scores behind a comparison."""
     c, found = comparison, []
-    pair = f"{c.idea} against {c.baseline}" + (f" on {c.task}" if c.task else "")
 
     def warn(code: str, message: str) -> None:
-        found.append(Caution(code=code, message=f"{pair}: {message}"))
+        found.append(Caution(code=code, message=f"{pair(c)}: {message}"))
 
     lost = c.baseline_scores.count(None), c.idea_scores.count(None)
     if any(lost):

@@ -4,17 +4,21 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
-from holdsup._check import Check
-from holdsup._knob import Knob, Value
+from holdsup._api.check import Check
+from holdsup._api.knob import Knob, Value
+from holdsup._protocol.rules import Rules
 
 if TYPE_CHECKING:
     from holdsup._report import ArmRole
+
+BASELINE = "baseline"
+"""The name of a track's own baseline. The verdict's sentence names any other."""
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Contender:
+class ArmSpec:
     """One arm of a study."""
 
     name: str
@@ -23,6 +27,30 @@ class Contender:
     stretch: float = 1.0
     """Its steps, as a multiple of the track's."""
     has_signature: bool = False
+
+    @property
+    def key(self) -> str:
+        return arm_key(self.role, self.name)
+
+
+def arm_key(role: "ArmRole", name: str) -> str:
+    """Whose code an arm runs: "baseline", "idea" or "control NAME"."""
+    return {"equal_cost": "baseline", "control": f"control {name}"}.get(role, role)
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    """What a study is to find out."""
+
+    baseline: ArmSpec
+    idea: ArmSpec
+    rules: Rules
+    metric: str
+    higher_is_better: bool
+    tuning_higher_is_better: bool
+    controls: Sequence[ArmSpec] = ()
+    counts_flops: bool = False
+    grid_rates: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +61,8 @@ class Trial:
     """Tuning is scored on validation data and evaluation on test data; cost counts FLOPs."""
     partner: tuple[Mapping[str, Value], str] | None = None
     """The knobs and weights of this seed's baseline, if the signature is to be measured."""
+    keep_weights: bool = False
+    """Whether it is to be such a partner."""
 
 
 @dataclass
@@ -55,11 +85,11 @@ class Outcome:
 class Request:
     """Trials of one arm. Only trials of one request may share a stack."""
 
-    arm: Contender
+    arm: ArmSpec
     trials: Sequence[Trial]
 
 
-class Lab(Protocol):
+class Runner(Protocol):
     """Whatever turns trials into outcomes."""
 
     def begin(self, stage: str, trials: int) -> None:
@@ -72,7 +102,7 @@ Plan = Generator[list[Request], list[list[Outcome]], _T]
 """Work that yields the trials it needs next and is sent their outcomes."""
 
 
-def ask(arm: Contender, trials: Sequence[Trial]) -> Plan[list[Outcome]]:
+def ask(arm: ArmSpec, trials: Sequence[Trial]) -> Plan[list[Outcome]]:
     return (yield [Request(arm, trials)])[0] if trials else []
 
 
@@ -93,7 +123,7 @@ def together(*plans: Plan[_T]) -> Plan[list[_T]]:
         replies = {index: [next(outcomes) for _ in requests] for index, requests in asked.items()}
 
 
-def carry_out(plan: Plan[_T], lab: Lab) -> _T:
+def carry_out(plan: Plan[_T], runner: Runner) -> _T:
     reply: Any = None
     while True:
         try:
@@ -101,4 +131,4 @@ def carry_out(plan: Plan[_T], lab: Lab) -> _T:
         except StopIteration as finished:
             result: _T = finished.value
             return result
-        reply = lab.train(requests)
+        reply = runner.train(requests)

@@ -3,12 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from holdsup._report import Arm, CheckResult, Comparison, Gate, Mechanism, Verdict
-
-WINS: tuple[Verdict, ...] = ("holds_up", "helps")
-FREE_COST = 1.1  # up to this many times the baseline's FLOPs, an idea owes no equal-cost race
-SIGNATURE_SEEDS = 8
-SIGNATURE_SHARE = 0.75
+from holdsup._protocol.rules import SIGNATURE_SEEDS, SIGNATURE_SHARE, Protocol
+from holdsup._report import Arm, CheckResult, Comparison, Gate, Mechanism, Verdict, main_of
 
 
 def gate_of(checks: Sequence[CheckResult]) -> Gate:
@@ -47,15 +43,29 @@ def uncounted_work(arms: Sequence[Arm]) -> list[str]:
     return sorted(ops.get("idea", set()) - ops.get("baseline", set()))
 
 
+def owed_stretch(protocol: Protocol, main: Comparison, arms: Sequence[Arm]) -> float | None:
+    """If a win must be repeated at equal cost: how many times more steps the baseline gets."""
+    ratio = cost_ratio(arms) or 1.0
+    return ratio if main.effect == "helps" and ratio > protocol.free_cost else None
+
+
 def verdict_of(
-    gate: Gate, mechanism: Mechanism, comparisons: Sequence[Comparison], arms: Sequence[Arm]
+    protocol: Protocol,
+    gate: Gate,
+    mechanism: Mechanism,
+    comparisons: Sequence[Comparison],
+    arms: Sequence[Arm],
 ) -> Verdict:
-    if gate == "failed":
+    """A race that is owed, but missing from `comparisons`, counts as not won."""
+    if gate == "failed" or (main := main_of(comparisons)) is None:
         return "gate_failed"
-    if comparisons[0].effect != "helps":
-        return comparisons[0].effect
-    equal_cost = [c.effect for c in comparisons if c.role == "equal_cost"]
-    if uncounted_work(arms) or any(effect != "helps" for effect in equal_cost):
+    if main.effect != "helps":
+        return main.effect
+    equal_cost = {c.effect for c in comparisons if c.role == "equal_cost"}
+    owed = equal_cost or owed_stretch(protocol, main, arms)
+    if uncounted_work(arms) or (owed and equal_cost != {"helps"}):
         return "helps_at_a_cost"
-    controls = {c.effect for c in comparisons if c.role == "control"}
-    return "holds_up" if mechanism == "confirmed" and controls == {"helps"} else "helps"
+    effects = {c.baseline: c.effect for c in comparisons if c.role == "control"}
+    controls = {effects.get(arm.name) for arm in arms if arm.role == "control"}
+    beaten = controls.union(effects.values()) == {"helps"}
+    return "holds_up" if mechanism == "confirmed" and beaten else "helps"

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from holdsup._track import Rows, Track
+from holdsup._api.track import Rows, Track
 from holdsup._tracks.models import Recurrent, Transformer
 
 _ALPHABET, _SYMBOLS, _DELAY = 8, 5, 4

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import nn
 
+from holdsup._api.track import Rows, Track
 from holdsup._errors import import_extra
-from holdsup._track import Rows, Track
 from holdsup._tracks.models import Recurrent, cnn_tiny
 
 

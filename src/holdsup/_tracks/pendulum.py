@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import nn
 
-from holdsup._track import Rows, Track
+from holdsup._api.track import Rows, Track
 from holdsup._tracks.models import Recurrent
 
 _GRAVITY, _DAMPING, _DT = 9.81, 0.1, 0.05

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
-from holdsup._bench.dataset import Dataset
-from holdsup._track import Rows, Track
+from holdsup._api.track import Rows, Track
+from holdsup._data.encoding import EncodedTable
 from holdsup._tracks.models import mlp_tiny
 
 _MOST_CATEGORIES = 32  # per text column; rarer values share the all-zero code
@@ -17,7 +17,7 @@ _STEPS = 126, 1000  # a run has about this many at the least and at the most
 class TableTrack(Track):
     """Scaling, filling of gaps and the choice of categories are fitted on training rows alone."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: EncodedTable) -> None:
         self.dataset = dataset
         rows = len(dataset.target) * 9 // 16  # what the two splits leave to train on
         self.batch_size = 64 if rows <= 10_000 else 256

@@ -1,0 +1,160 @@
+"""From a paper to hypothesis files."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count as counting
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from holdsup._agent import prompting
+from holdsup._agent.calling import Agent, last_words
+from holdsup._agent.hypothesis import (
+    SECTIONS,
+    TESTBED,
+    Hypothesis,
+    parse_hypothesis,
+    read_hypothesis,
+)
+from holdsup._agent.ledger import AgentLedger
+from holdsup._agent.paper import Paper
+from holdsup._api.about import About
+from holdsup._errors import HoldsupError, unknown
+from holdsup._files import write_new, writing
+from holdsup._store import Store
+from holdsup._text import plural, printable
+from holdsup._tracks import TRACKS
+
+_NOTICE = (
+    "Notice: the agent runs with your rights and no sandbox, and the paper's text can steer it. "
+    "docs/agents.md shows how to use a container."
+)
+_REQUIRED = ("source", "tags", "usefulness", "difficulty", "novelty", "track", *SECTIONS)
+_QUOTED = 50_000  # characters of a rejected answer that go back to the agent
+_ALIKE = 0.5  # the share of their words that two texts must have in common to be a repeat
+
+
+def draw_hypotheses(
+    agent: Agent, paper: Paper, count: int, folder: Path, store: Store
+) -> list[Path]:
+    with writing(folder):
+        folder.mkdir(exist_ok=True)
+    ledger = AgentLedger(store.folder)
+    known = list(_stored(store, [*ledger.hypotheses(), *sorted(folder.glob("*.md"))]))
+    log = ledger.new_proposal()
+    _say(_NOTICE)
+    hypotheses = _ask(agent, paper, count, log)
+    for hypothesis in hypotheses:
+        hypothesis.repeats = next((k.title for k in known if _alike(hypothesis, k)), None)
+        if hypothesis.repeats:
+            _say(f"Warning: {hypothesis.title!r} repeats the stored {hypothesis.repeats!r}.")
+        known.append(hypothesis)
+        _write(hypothesis, log)
+    return [_write(hypothesis, folder) for hypothesis in hypotheses]
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _ask(agent: Agent, paper: Paper, count: int, log: Path) -> list[Hypothesis]:
+    """The first answer without an error, or else the valid part of the best one."""
+    best: list[Hypothesis] = []
+    rejected = None
+    for number in range(1, agent.repairs + 2):
+        _say("Sending the errors back" if rejected else f"The agent is reading {paper.name}")
+        folder = log / f"round-{number}"
+        try:
+            with TemporaryDirectory(prefix="holdsup-", ignore_cleanup_errors=True) as work:
+                prompt = prompting.proposing(paper.text, count, rejected)
+                answer = agent.call(prompt, Path(work), folder)
+        except HoldsupError as error:
+            if not best:
+                raise
+            problem = str(error)
+            break
+        valid, problem = _read_answer(answer, paper, count)
+        if not problem:
+            return valid
+        (folder / "error.txt").write_text(problem, encoding="utf-8")
+        best, rejected = max(valid, best, key=len), (answer[-_QUOTED:], problem)
+    if not best:
+        raise HoldsupError(
+            f"The agent gave no valid hypothesis in {plural(number, 'call')}. "
+            f"{printable(problem)}\n{last_words(folder)}"
+        )
+    _say(f"Warning: only the valid part of the agent's answer is kept. {problem}")
+    return best
+
+
+def _read_answer(answer: str, paper: Paper, count: int) -> tuple[list[Hypothesis], str]:
+    """The valid hypotheses, and what is wrong with the others."""
+    blocks = _tagged("hypothesis", answer)
+    if not blocks:
+        if reasons := _tagged("nothing", answer):
+            reason = printable(reasons[-1][:1000])
+            raise HoldsupError(f"The agent found no idea to test in {paper.name}: {reason}")
+        return [], "Nothing stands between <hypothesis> and </hypothesis> on standard output."
+    valid, problems = [], []
+    for number, block in enumerate(blocks[:count], 1):
+        try:
+            hypothesis = _complete(parse_hypothesis(block))
+        except HoldsupError as error:
+            problems.append(f"Hypothesis {number}: {error}")
+        else:
+            update = {"source_url": paper.url, "proposed_by_model": True}
+            valid.append(hypothesis.model_copy(update=update))
+    return valid, "\n".join(problems)
+
+
+def _tagged(tag: str, answer: str) -> list[str]:
+    closed = answer.split(f"</{tag}>")[:-1]
+    return [part.rpartition(f"<{tag}>")[2].strip() for part in closed if f"<{tag}>" in part]
+
+
+def _complete(hypothesis: Hypothesis) -> Hypothesis:
+    """A model owes every field, and may choose neither the opponent nor a file to run."""
+    problems = [
+        f"`{SECTIONS.get(field, field)}` is missing."
+        + " It takes only blocks between $$ and $$." * (field == "formulas")
+        for field in _REQUIRED
+        if getattr(hypothesis, field) in (None, [])
+    ]
+    problems += [
+        f"`{field}` is not yours to set; remove it."
+        for field in TESTBED
+        if field != "track" and getattr(hypothesis, field)
+    ]
+    if hypothesis.track and hypothesis.track.lower() not in TRACKS:
+        problems.append(str(unknown("track", hypothesis.track, TRACKS)))
+    if hypothesis.prediction and not re.search(r"\d", hypothesis.prediction):
+        problems.append("The prediction holds no number, so it could not fail.")
+    if problems:
+        raise HoldsupError(" ".join(problems))
+    return hypothesis
+
+
+def _stored(store: Store, files: list[Path]) -> Iterator[About]:
+    yield from (report.idea.about for report in store.reports() if report.idea)
+    for file in files:
+        with suppress(HoldsupError):  # the folder may hold other notes too
+            yield read_hypothesis(file)
+
+
+def _alike(one: About, other: About) -> bool:
+    if _words(one.title, 1) == _words(other.title, 1):
+        return True
+    ours, theirs = (_words(f"{x.title} {x.description or ''}", 4) for x in (one, other))
+    return len(ours & theirs) > _ALIKE * len(ours | theirs)
+
+
+def _words(text: str | None, shortest: int) -> set[str]:
+    """Cut to six letters, which makes one word of penalise, penalize and penalising."""
+    words = re.findall(r"[^\W_]+", (text or "").casefold())
+    return {word[:6] for word in words if len(word) >= shortest}
+
+
+def _write(hypothesis: Hypothesis, folder: Path) -> Path:
+    paths = (folder / f"{hypothesis.name}{f'-{n}' * (n > 1)}.md" for n in counting(1))
+    return write_new(next(path for path in paths if not path.exists()), hypothesis.markdown())

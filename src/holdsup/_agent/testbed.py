@@ -1,0 +1,114 @@
+"""The track and baseline that a hypothesis asks for, fixed before any agent starts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from holdsup._agent.hypothesis import TESTBED, Hypothesis
+from holdsup._digest import digest
+from holdsup._errors import HoldsupError
+from holdsup._protocol.margin import Margin
+from holdsup._runtime.executors import Executor
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
+from holdsup._sources.files import DataFile
+from holdsup._sources.references import names_table
+from holdsup._text import command_line
+from holdsup._tracks import DEFAULT_TRACK
+from holdsup._worker.messages import Preflight, PreflightOptions, Setup, TrialGroup
+from holdsup._worker.task import Task
+
+_OF_THE_TRACK = ("target", "task", "model")
+
+
+def options_for(hypothesis: Hypothesis, folder: Path, options: RunOptions) -> RunOptions:
+    """The command line wins over the hypothesis, whose paths start from its own `folder`.
+
+    Track and baseline are always named, so that idea.py's own choice of them never counts.
+    """
+    asked = {name: getattr(hypothesis, name) for name in TESTBED}
+    if options.track is not None:
+        asked |= dict.fromkeys(_OF_THE_TRACK)
+    for name, default in (("track", DEFAULT_TRACK), ("baseline", "baseline")):
+        asked[name] = _anchored(asked[name] or default, folder)
+    given = {name: value for name in TESTBED if (value := getattr(options, name)) is not None}
+    for name in given.keys() & {"track", "baseline"}:
+        given[name] = _anchored(str(given[name]), Path())
+    return replace(options, **asked | given)
+
+
+def _anchored(name: str, folder: Path) -> str:
+    if not Path(name).suffix:  # a built-in name
+        return name
+    return str((folder / Path(name).expanduser()).resolve())
+
+
+@dataclass(frozen=True)
+class Testbed:
+    options: RunOptions
+    preflight: Preflight
+    """Of the track and the baseline alone."""
+    files: dict[str, DataFile]
+    """The user's files that the two are made of."""
+
+    @classmethod
+    def rehearsed(cls, options: RunOptions, executor: Executor) -> "Testbed":
+        """A mistake in the track or the baseline shows here, and costs no call of the agent."""
+        preflight = preflight_of(options, executor, PreflightOptions("loop"))
+        snapshot = preflight.setup.snapshot
+        paths = [*snapshot.files, *(module.path for module in snapshot.modules.values())]
+        paths += [str(options.track)] * names_table(options.track)
+        return cls(options, preflight, {p: DataFile.at(p) for p in paths if Path(p).is_file()})
+
+    @property
+    def margin(self) -> Margin:
+        return self.options.rules(self.preflight.track.margin).margin
+
+    @property
+    def fingerprint(self) -> str:
+        preflight, options = self.preflight, self.options
+        made_of = preflight.track.fingerprint.text, preflight.arms["baseline"].fingerprint.text
+        return digest([made_of, str(self.margin), options.max_seeds, options.device])
+
+    @property
+    def description(self) -> str:
+        track, baseline = self.preflight.track, self.options.baseline
+        rival = "the standard baseline" if baseline == "baseline" else f"the baseline {baseline}"
+        return (
+            f"The idea will race {rival} on the track `{track.name}`, with the model "
+            f"`{track.model}`. The metric is {track.metric}, and the margin is {self.margin}."
+        )
+
+    @property
+    def check_command(self) -> str:
+        given = {name: getattr(self.options, name) for name in TESTBED if name != "margin"}
+        return command_line("check", "idea.py", **given)
+
+    def verify(self) -> None:
+        for path, file in self.files.items():
+            if not file.lies_at(path):
+                raise HoldsupError(
+                    f"{path}, a part of the track or the baseline, changed since this command "
+                    "began. If you did not edit it, an agent did: restore it before you go on."
+                )
+
+
+class IsolatedBaseline(Executor):
+    """Trains the baseline in workers that never load the idea, where no patch can cripple it."""
+
+    def __init__(self, tainted: Executor, clean: Executor, clean_setup: Setup) -> None:
+        self._tainted, self._clean, self._clean_setup = tainted, clean, clean_setup
+
+    def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+        of_baseline = [
+            isinstance(t.argument, TrialGroup) and t.argument.arm == "baseline" for t in tasks
+        ]
+        sides = (True, self._clean, self._clean_setup), (False, self._tainted, shared)
+        for side, executor, setup in sides:  # in turn, as each side has a worker for every core
+            indices = [index for index, baseline in enumerate(of_baseline) if baseline == side]
+            for position, result in executor.run(setup, [tasks[index] for index in indices]):
+                yield indices[position], result
+
+    def close(self) -> None:
+        """Both executors belong to the caller."""

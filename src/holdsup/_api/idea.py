@@ -1,0 +1,210 @@
+"""`Idea`, and the context objects that its hooks receive."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
+
+from holdsup._api.check import Check
+from holdsup._api.knob import WEIGHT_DECAY, Knob, Value, learning_rate
+from holdsup._errors import HoldsupError, unknown
+
+if TYPE_CHECKING:
+    from holdsup._api.about import About
+
+TRAINING_HOOKS = ("model", "loss", "optimizer", "scheduler", "step")
+HOOKS = (*TRAINING_HOOKS, "toy", "signature", "controls")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Inputs, targets, and the track's loss as `criterion(prediction, y)`.
+
+    >>> batch = holdsup.Batch(torch.ones(4, 1), torch.zeros(4, 1), nn.functional.mse_loss)
+    >>> batch.criterion(3 * batch.x, batch.y)
+    tensor(9.)
+    """
+
+    x: Tensor
+    y: Tensor
+    criterion: Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass
+class Run:
+    """One training run, as the `step` hook sees it.
+
+    >>> class TwoBatches(holdsup.Idea):
+    ...     def step(self, run, batch):
+    ...         super().step(run, batch)
+    ...         super().step(run, run.sample(len(batch.x)))
+    >>> holdsup.check(TwoBatches, workers=0).gate
+    'absent'
+    """
+
+    model: nn.Module
+    """What the bench scores when the run ends."""
+    optimizer: Optimizer
+    train: Batch
+    """All the training rows."""
+    generator: torch.Generator
+    """The idea's own random stream, on the model's device."""
+    steps: int
+    """How many steps the run has."""
+    step: int = 0
+    """How many steps are done."""
+    log: defaultdict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+    """Named lists to append to; `signature` can read them."""
+
+    def sample(self, size: int) -> Batch:
+        """A further batch of training rows, drawn without disturbing the batch order."""
+        x, y = self.train.x, self.train.y
+        rows = torch.randperm(len(x), generator=self.generator, device=x.device)[:size]
+        return Batch(x[rows], y[rows], self.train.criterion)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run, as the `signature` hook sees it. Both models are in eval mode.
+
+    >>> class Small(holdsup.Idea):
+    ...     def signature(self, trained):
+    ...         yield holdsup.Check("size", trained.model(trained.validation.x).std(), at_most=2)
+    >>> holdsup.check(Small, workers=0).signature[0].passed
+    True
+    """
+
+    model: nn.Module
+    baseline: nn.Module
+    """The tuned baseline, trained on the same seed."""
+    train: Batch
+    validation: Batch
+    log: Mapping[str, list[Any]]
+    generator: torch.Generator
+
+
+class Idea:
+    """AdamW with cosine decay.
+
+    With nothing overridden, this is the baseline. Subclass it, declare knobs with `holdsup.knob`,
+    and override the hooks that your idea changes. Every trial gets a fresh instance.
+    `MyIdea(strength=0.0)` fixes a knob, so that it is not tuned.
+
+    >>> class Sgd(holdsup.Idea):
+    ...     def optimizer(self, model):
+    ...         return torch.optim.SGD(model.parameters(), self.lr, weight_decay=self.weight_decay)
+    >>> Sgd(lr=0.5).optimizer(nn.Linear(1, 1)).defaults["lr"]
+    0.5
+    """
+
+    lr: float = cast(float, learning_rate(0.01))
+    weight_decay: float = cast(float, WEIGHT_DECAY)
+
+    track: ClassVar[str | None] = None
+    """The track to run on when none is named."""
+    baseline: ClassVar[type[Idea] | Idea | None] = None
+    """The arm to race against when none is named. The verdict then names it."""
+    about: ClassVar[About | None] = None
+    """Source, tags and notes for the idea's card."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _constant_rate = False  # the classic protocol has no schedule
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        idea = super().__new__(cls)
+        idea._arguments = (args, kwargs)
+        return idea
+
+    def __init__(self, **fixed: Value) -> None:
+        knobs = declared_knobs(type(self))
+        for name, value in fixed.items():
+            if name not in knobs:
+                raise unknown("knob", name, knobs)
+            setattr(self, name, value)
+
+    def model(self, base: nn.Module) -> nn.Module:
+        """The module to train. `base` is the track's, already initialised for this seed."""
+        return base
+
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        """The scalar to minimise."""
+        return batch.criterion(model(batch.x), batch.y)
+
+    def optimizer(self, model: nn.Module) -> Optimizer:
+        """Any torch optimizer. Read `self.lr` and `self.weight_decay`, so that they are tuned."""
+        return torch.optim.AdamW(model.parameters(), lr=self.lr, weight_decay=self.weight_decay)
+
+    def scheduler(self, optimizer: Optimizer, steps: int) -> LRScheduler | None:
+        """A scheduler, which the bench steps once per batch, or None for a constant rate."""
+        return None if self._constant_rate else LambdaLR(optimizer, lambda k: cosine(k, steps))
+
+    def step(self, run: Run, batch: Batch) -> None:
+        """One whole update of `run.model`."""
+        run.optimizer.zero_grad()
+        checked_loss(self.loss(run.model, batch)).backward()
+        run.optimizer.step()
+
+    def toy(self) -> Iterable[Check]:
+        """Stage 1: checks of the mechanism on a problem whose answer is known."""
+        return ()
+
+    def signature(self, trained: Trained) -> Iterable[Check]:
+        """Checks that the mechanism is at work in a model trained on the track."""
+        return ()
+
+    def controls(self) -> Mapping[str, type[Idea] | Idea]:
+        """Named ideas that keep this one's side effects and drop its mechanism."""
+        return {}
+
+
+class BadReturn(HoldsupError):
+    """A hook returned the wrong thing, so no line of it is in the traceback."""
+
+    def __init__(self, hook: str, problem: str) -> None:
+        super().__init__(hook, problem)
+        self.hook, self.problem = hook, problem
+
+    def __str__(self) -> str:
+        return f"`{self.hook}` {self.problem}"
+
+
+def checked_loss(loss: object) -> Tensor:
+    if not isinstance(loss, Tensor):
+        raise BadReturn("loss", f"must return a scalar tensor, not {type(loss).__name__}.")
+    if loss.numel() != 1:
+        shape = tuple(loss.shape)
+        raise BadReturn("loss", f"must return a scalar, not shape {shape}. Reduce it with .mean().")
+    return loss
+
+
+def cosine(step: int, steps: int) -> float:
+    """The share of the learning rate that the standard schedule uses at `step`."""
+    return (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def declared_knobs(cls: type[Idea]) -> dict[str, Knob]:
+    """A class's knobs in the order declared, less those that a subclass made constants."""
+    attributes = {name: x for parent in reversed(cls.__mro__) for name, x in vars(parent).items()}
+    return {name: x for name, x in attributes.items() if isinstance(x, Knob)}
+
+
+def overrides(idea: Idea, hook: str) -> bool:
+    return hook in vars(idea) or getattr(type(idea), hook) is not getattr(Idea, hook)
+
+
+def fresh(idea: Idea, knobs: Mapping[str, Value], constant_rate: bool = False) -> Idea:
+    """A new instance built as `idea` was, whose own `__init__` already sees `knobs`."""
+    args, kwargs = idea._arguments
+    cls = type(idea)
+    instance = cls.__new__(cls, *args, **kwargs)
+    vars(instance).update(knobs, _constant_rate=constant_rate)
+    cls.__init__(instance, *args, **kwargs)
+    return instance

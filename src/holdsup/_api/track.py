@@ -1,0 +1,84 @@
+"""`Track`: data, a metric, a training budget, a margin and the models to train."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from holdsup._errors import HoldsupError
+
+Rows = tuple[Tensor, Tensor]
+"""Inputs and targets, with rows along the first dimension."""
+
+
+class Track:
+    """A task to race ideas on.
+
+    Define `model` (or `models`), and one source of data: `data` if it is generated for each seed,
+    `rows` if it is a finite set. Integer targets mean classification, and float ones regression.
+
+    >>> class Sine(holdsup.Track):
+    ...     def data(self, seed):
+    ...         return [(x, x.sin()) for x in torch.randn(3, 100, 1)]
+    ...     def model(self):
+    ...         return nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+    >>> holdsup.check("baseline", track=Sine, workers=0).summary
+    'One untuned run on Sine reached mse ...'
+    """
+
+    epochs: int = 18
+    batch_size: int = 64
+    lr: float = 0.01
+    """Where the search for the learning rate starts."""
+    margin: str | float = "2%"
+    metric: str | None = None
+    """The name of what `score` measures."""
+    higher_is_better: bool = False
+
+    _classic_rates = (0.0015, 0.003, 0.006)
+
+    def data(self, seed: int) -> tuple[Rows, Rows, Rows]:
+        """Training, validation and test rows. The global random generators are seeded for you."""
+        raise HoldsupError(f"{type(self).__name__} must define `data(self, seed)` or `rows(self)`.")
+
+    def rows(self) -> Rows | None:
+        """All rows of a finite data set. The bench splits them."""
+        return None
+
+    def prepare(self, train: Rows, rows: Rows) -> Rows:
+        """Transform `rows` with whatever was fitted on `train`, such as a scaling."""
+        return rows
+
+    def model(self) -> nn.Module:
+        """A new, untrained model. The global random generators are seeded for you."""
+        raise HoldsupError(f"{type(self).__name__} must define `model(self)` or `models(self)`.")
+
+    def models(self) -> Mapping[str, Callable[[], nn.Module]]:
+        """Several models by name, for `--model`. The first is the default."""
+        return {"default": self.model}
+
+    def criterion(self, prediction: Tensor, y: Tensor) -> Tensor:
+        """The training loss: mean squared error, or cross-entropy for integer targets."""
+        return _standard_loss(prediction, y, "mean")
+
+    def score(self, prediction: Tensor, y: Tensor) -> Tensor:
+        """The metric, one value a row. Unless overridden, it is the criterion."""
+        if type(self).criterion is Track.criterion:
+            return _standard_loss(prediction, y, "none").reshape(len(y), -1).mean(1)
+        rows = zip(prediction.split(1), y.split(1), strict=True)
+        return torch.stack([self.criterion(*row) for row in rows])
+
+    def _score_unit(self, train: Rows) -> float:
+        """What a score must be multiplied by to undo `prepare`'s scaling of the target."""
+        return 1.0
+
+
+def _standard_loss(prediction: Tensor, y: Tensor, reduction: str) -> Tensor:
+    if not y.is_floating_point():
+        return F.cross_entropy(prediction, y, reduction=reduction)
+    if prediction.shape != y.shape:  # broadcasting would quietly compare every row with every other
+        raise ValueError(
+            f"the prediction has shape {tuple(prediction.shape)}, and the target {tuple(y.shape)}"
+        )
+    return F.mse_loss(prediction, y, reduction=reduction)

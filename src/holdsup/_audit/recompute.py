@@ -1,0 +1,81 @@
+"""An audit's own report: the recomputed figures, and what was found."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from holdsup._audit import ours, theirs
+from holdsup._audit.classic import OURS, Answer, as_classic
+from holdsup._audit.findings import Findings
+from holdsup._audit.reading import validated
+from holdsup._report import Report
+from holdsup._text import plural, spaced
+
+# What an audit shows of the report that it recomputed.
+_KEPT = (
+    *("verdict", "gate", "mechanism", "comparisons", "overall", "idea", "design", "arms"),
+    *("checks", "signature", "claim", "attempt"),
+)
+
+
+def audited(data: Mapping[str, Any], source: str, command: str | None) -> Report:
+    findings = Findings()
+    recomputed = _recompute(data, source, findings)
+    return Report(
+        kind="audit",
+        title=f"Audit of {recomputed.title}",
+        summary=_sentence(recomputed, findings),
+        next_step=_next_step(findings),
+        warnings=[*findings.mismatches, *findings.flaws],
+        command=command,
+        **{field: getattr(recomputed, field) for field in _KEPT},
+    )
+
+
+def _recompute(data: Mapping[str, Any], source: str, findings: Findings) -> Report:
+    if "bench_report" not in data:
+        return ours.recompute(validated(Report, data, source), findings)
+    if OURS not in data["bench_report"]:
+        return theirs.recompute(validated(Answer, data, source), findings)
+    # Written by holdsup: audit the full report, then hold the classic keys to it.
+    stated = validated(Report, data["bench_report"][OURS], source)
+    recomputed = ours.recompute(stated, findings)
+    classic = as_classic(stated)
+    for key in ("bench_report", "worked", "system_verdict", "practical_verdict", "mechanism_ok"):
+        if key in data:
+            _expect_all(key, data[key], classic[key], findings)
+    return recomputed
+
+
+def _expect_all(where: str, stated: Any, computed: Any, findings: Findings) -> None:
+    if isinstance(stated, Mapping) and isinstance(computed, dict) and not where.endswith("cfg"):
+        for key, value in computed.items():
+            if key != OURS:
+                _expect_all(f"{where}.{key}", stated.get(key), value, findings)
+    else:
+        findings.expect(where, stated, computed)
+
+
+def _sentence(recomputed: Report, findings: Findings) -> str:
+    effects = dict.fromkeys(c.effect for c in recomputed.comparisons)
+    outcome = spaced(recomputed.verdict or ", ".join(effects) or "no verdict")
+    flaws = len({warning.code for warning in findings.flaws})
+    doubts = f"{plural(flaws, 'kind')} of flaw"
+    if wrong := len(findings.mismatches):
+        return (
+            f"The report contradicts its own numbers in {plural(wrong, 'place')}"
+            f"{f', and has {doubts}' if flaws else ''}. Recomputed, its result is: {outcome}."
+        )
+    rest = f", but it has {doubts}" if flaws else ", and no flaw was found"
+    return f"The report's figures and its result ({outcome}) follow from its numbers{rest}."
+
+
+def _next_step(findings: Findings) -> str | None:
+    if findings.mismatches:
+        return "Do not rely on this report. Ask for the original, or run the study again."
+    unfair = {"knob_at_edge", "shared_seeds", "unequal_tuning", "no_sweep"}
+    if unfair & {warning.code for warning in findings.flaws}:
+        return (
+            "Tuning alone may explain this result. Race the idea again under the fair protocol, "
+            "with holdsup run or holdsup script."
+        )
+    return None

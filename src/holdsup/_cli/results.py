@@ -1,0 +1,104 @@
+"""The commands `compare`, `audit` and `site`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import holdsup
+from holdsup._cli import options
+from holdsup._protocol.rules import VERDICTS
+from holdsup._text import printable
+
+
+@click.command("compare")
+@click.argument("results", metavar="FILE...", nargs=-1, required=True)
+@click.option("--metric", metavar="COLUMN", help="The scores; in a wide table, a name for them.")
+@click.option("--arm-column", metavar="COLUMN", help="The column that names each run's arm.")
+@click.option("--seed-column", metavar="COLUMN", help="The column that pairs runs.")
+@click.option("--by", metavar="COLUMN", help="Give one result for each task in this column.")
+@click.option("--baseline", metavar="ARM", help="The arm that the others are compared with.")
+@options.direction
+@options.margin
+@click.option(
+    "--paired/--unpaired",
+    default=None,
+    help="Pair runs by their order if they have no seeds, or ignore their seeds.",
+)
+@click.option(
+    "--table",
+    type=click.Choice(["markdown", "latex"], case_sensitive=False),
+    help="Print a table for a paper.",
+)
+@options.as_json
+@options.html
+@options.require(options.EFFECTS)
+def compare_command(
+    results: tuple[str, ...],
+    table: str | None,
+    as_json: bool,
+    html: Path | None,
+    require: list[str] | None,
+    **choices: Any,
+) -> None:
+    """Judge results that you already have.
+
+    FILE is a table of runs (CSV, TSV, JSON, JSON Lines, Parquet or xlsx; long or wide), one table
+    for each arm, or a folder of TensorBoard logs. Columns and the baseline are found where that is
+    unambiguous.
+    """
+    if table and as_json:
+        raise click.UsageError("Give either --table or --json: both print to standard output.")
+    from holdsup._render import export
+
+    report = holdsup.compare(*results, **choices)
+    text = None
+    if table:
+        text = export.latex(report) if table == "latex" else export.markdown(report)
+        for warning in report.warnings:
+            click.echo(f"Warning: {printable(warning.message)} [{warning.code}]", err=True)
+    options.deliver(report, as_json=as_json, html=html, require=require, text=text)
+
+
+@click.command("audit")
+@click.argument("report", metavar="REPORT.json")
+@options.as_json
+@options.html
+@options.require(VERDICTS)
+def audit_command(report: str, as_json: bool, html: Path | None, require: list[str] | None) -> None:
+    """Recompute a report, and list what is wrong with it.
+
+    It reads holdsup's --json and the classic format (bench_version 1), bare or inside an agent's
+    answer. --require applies to the recomputed verdict, and also fails on any mismatch.
+    """
+    from holdsup._audit.findings import is_mismatch
+
+    found = holdsup.audit(report)
+    options.deliver(found, as_json=as_json, html=html, require=require)
+    has_outcome = found.verdict or found.comparisons
+    if require is not None and (any(map(is_mismatch, found.warnings)) or not has_outcome):
+        raise click.exceptions.Exit(1)
+
+
+@click.command("site")
+@click.argument("directory", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@options.store
+def site_command(directory: Path, store: str) -> None:
+    """Write the store's catalogue and cards as static pages.
+
+    Prints the path of the front page. A rebuild redraws only what changed, and files in DIR that
+    holdsup did not write are left alone.
+    """
+    from holdsup._commands.site import publish
+
+    built = publish(directory, Path(store))
+    removed = f", {built.removed:,} removed" if built.removed else ""
+    click.echo(
+        f"Studies: {built.studies:,}. "
+        f"Pages: {built.drawn:,} drawn, {built.unchanged:,} unchanged{removed}.",
+        err=True,
+    )
+    click.echo(built.index)
+
+
+COMMANDS = [compare_command, audit_command, site_command]

@@ -1,0 +1,155 @@
+"""The commands `new`, `check`, `run`, `list` and `script`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+import holdsup
+from holdsup._cli import options
+from holdsup._protocol.rules import FAIR, PROTOCOLS, VERDICTS
+
+_subject = options.together(
+    click.argument("idea"),
+    click.option(
+        "--track",
+        help="A built-in track, a table or a .py file.  [default: the idea's, or tabular]",
+    ),
+    options.testbed,
+)
+
+
+@click.command("new")
+@click.argument("name")
+def new_command(name: str) -> None:
+    """Write a working idea file to start from."""
+    path = holdsup.new(name)
+    click.echo(f"Wrote {path}. Edit it, then: holdsup check {shlex.quote(str(path))}")
+
+
+@click.command("check")
+@_subject
+@options.device
+@click.option("--workers", default=1, help="0 runs in this process, for a debugger.")
+@options.trial_timeout
+@options.as_json
+@options.html
+@options.require(("passed", "failed", "absent"))
+def check_command(
+    as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
+) -> None:
+    """Run an idea's toy checks and one short training run.
+
+    IDEA is file.py, file.py:Class or a bundled name.
+    """
+    options.deliver(holdsup.check(**arguments), as_json=as_json, html=html, require=require)
+
+
+@click.command("run")
+@_subject
+@options.margin
+@options.seed
+@options.max_seeds
+@click.option("--protocol", type=click.Choice(PROTOCOLS), default=FAIR.name)
+@click.option("--confirm", is_flag=True, help="Use seeds that no stored study has used.")
+@click.option("--force", is_flag=True, help="Run stage 2 even if a toy check fails.")
+@click.option("--engine", type=click.Choice(["auto", "loop", "stacked"]), default="auto")
+@options.device
+@options.workers
+@options.cluster
+@options.trial_timeout
+@options.store
+@options.as_json
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["text", "json", "classic"]),
+    default="text",
+    help="classic is the JSON of bench_version 1.",
+)
+@options.html
+@options.require(VERDICTS)
+def run_command(
+    as_json: bool, layout: str, html: Path | None, require: list[str] | None, **arguments: Any
+) -> None:
+    """Race an idea against a tuned baseline, and give a verdict.
+
+    IDEA is file.py, file.py:Class or a bundled name. It is ordinary code, run with your rights.
+    """
+    report, text = holdsup.run(**arguments), None
+    if layout == "classic":
+        from holdsup._audit.classic import as_classic
+
+        text = json.dumps(as_classic(report), allow_nan=False)
+    as_json = as_json or layout == "json"
+    options.deliver(
+        report, as_json=as_json, html=html, require=require, text=text, store=arguments["store"]
+    )
+
+
+@click.command("list")
+@options.store
+@options.as_json
+def list_command(store: str, as_json: bool) -> None:
+    """List tracks, models, bundled ideas and stored studies."""
+    from holdsup._commands.list import list_all
+    from holdsup._render.terminal import show_table
+
+    listing = list_all(store=store)
+    if as_json:
+        click.echo(listing.model_dump_json())
+        return
+    tracks = [(track.name, track.task, ", ".join(track.models)) for track in listing.tracks]
+    tracks.append(("FILE.csv", "your table, with --target COLUMN", "mlp_tiny"))
+    tracks.append(("FILE.py", "your holdsup.Track", "yours"))
+    show_table(("Track", "Task", "Models"), tracks)
+    show_table(("Bundled idea", "Title"), [(idea.name, idea.title) for idea in listing.ideas])
+    studies = [
+        (s.idea, s.track, s.protocol, str(s.seed), s.verdict or "", f"{s.created:%Y-%m-%d}")
+        for s in listing.studies
+    ]
+    if studies:
+        show_table(("Study", "Track", "Protocol", "Seed", "Verdict", "Date"), studies)
+    else:
+        click.echo(f"No studies in {store} yet.")
+
+
+@click.command("script")
+@click.option("--baseline", required=True, metavar="CMD", help="With {seed} and each {knob}.")
+@click.option("--idea", required=True, metavar="CMD", help="The same, for the idea.")
+@click.option(
+    "--knob",
+    "knobs",
+    multiple=True,
+    metavar="NAME=SPEC",
+    help="To tune: NAME=DEFAULT:LOW:HIGH, or a list, NAME=A,B,C.",
+)
+@click.option("--metric", required=True, metavar="NAME", help="The printed score to judge.")
+@click.option("--tune-on", metavar="NAME", help="The printed score to choose settings by.")
+@options.direction
+@options.margin
+@options.seed
+@options.max_seeds
+@options.workers
+@click.option("--gpus", default="", metavar="0,1", help="Give each worker one of these GPUs.")
+@options.cluster
+@options.trial_timeout
+@click.option("--dry-run", is_flag=True, help="Only say how many runs to expect.")
+@options.store
+@options.as_json
+@options.html
+@options.require(VERDICTS)
+def script_command(
+    gpus: str, as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
+) -> None:
+    """Run the fair protocol on your own training program.
+
+    The program prints its scores as `name=value`, as `name: value` or in a JSON line.
+    """
+    report = holdsup.script(gpus=gpus.replace(",", " ").split(), **arguments)
+    options.deliver(report, as_json=as_json, html=html, require=require, store=arguments["store"])
+
+
+COMMANDS = [new_command, check_command, run_command, list_command, script_command]

@@ -1,0 +1,85 @@
+"""`implement`: from hypotheses to verdicts, as a batch that can be resumed."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from holdsup._agent.calling import REPAIRS, TIMEOUT, Agent
+from holdsup._errors import HoldsupError
+from holdsup._protocol.rules import DEFAULT_SEEDS
+from holdsup._render.report import Report
+from holdsup._runtime.options import RunOptions
+from holdsup._store import DEFAULT_STORE, Store
+
+TRIAL_TIMEOUT = 300.0  # a model's code may never end, and a batch runs with nobody watching
+
+_NOTICE = (
+    "Notice: this runs the agent, and then the code that it writes, with your rights and no "
+    "sandbox. docs/agents.md shows how to use a container."
+)
+
+
+def implement(
+    hypothesis: str | Path,
+    *,
+    agent: str | Sequence[str],
+    track: str | Path | None = None,
+    target: str | None = None,
+    task: str | None = None,
+    model: str | None = None,
+    baseline: str | Path | None = None,
+    margin: str | float | None = None,
+    max_seeds: int = DEFAULT_SEEDS,
+    again: bool = False,
+    repairs: int = REPAIRS,
+    agent_timeout: float = TIMEOUT,
+    device: str = "cpu",
+    workers: int | None = None,
+    trial_timeout: float = TRIAL_TIMEOUT,
+    store: str | Path = DEFAULT_STORE,
+    progress: bool = True,
+) -> Report:
+    """Have an agent implement a hypothesis file, judge its code, and save the report in the store.
+
+    `agent` is a command that reads a prompt from standard input. It and its code run with your
+    rights. The other arguments are the flags of `holdsup implement`. A repeated call returns the
+    kept report, or goes on where it was interrupted. Raises `HoldsupError` if there is no verdict.
+
+    >>> _ = Path("same.md").write_text("# Change nothing\\nIt should not help.")
+    >>> agent = "sh -c 'printf \\"import holdsup\\nclass Same(holdsup.Idea): pass\\" > idea.py'"
+    >>> holdsup.implement("same.md", agent=agent, workers=1, progress=False).verdict
+    'no_gain'
+    """
+    arguments = dict(locals())
+    ((_, outcome),) = implement_all([Path(arguments.pop("hypothesis"))], **arguments)
+    if isinstance(outcome, HoldsupError):
+        raise outcome
+    return outcome
+
+
+def implement_all(
+    paths: Sequence[Path],
+    *,
+    agent: str | Sequence[str],
+    again: bool,
+    repairs: int,
+    agent_timeout: float,
+    **options: Any,
+) -> Iterator[tuple[Path, Report | HoldsupError]]:
+    """Each file's report, or what kept it from one, as soon as that is known."""
+    if options["workers"] == 0:
+        raise HoldsupError("An agent's code is judged in a process of its own; drop --workers 0.")
+    caller, settings = Agent.parse(agent, agent_timeout, repairs), RunOptions("baseline", **options)
+    print(_NOTICE, file=sys.stderr)
+    with settings.local_workers() as clean:
+        # Imported only now, while the workers are busy importing torch.
+        from holdsup._agent.judging import Judge
+        from holdsup._agent.queue import HypothesisQueue
+        from holdsup._commands.saving import save_report
+        from holdsup._commands.stages import both_stages
+
+        with Store(settings.store) as store:
+            judge = Judge(both_stages, save_report, store, clean)
+            for path, outcome in HypothesisQueue(caller, settings, again, judge).outcomes(paths):
+                yield path, outcome if isinstance(outcome, HoldsupError) else Report._of(outcome)

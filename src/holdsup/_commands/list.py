@@ -1,0 +1,64 @@
+"""`list`: tracks, models, bundled ideas and stored studies."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from holdsup._api.about import Model
+from holdsup._report import Verdict
+from holdsup._sources.references import bundled_ideas
+from holdsup._store import DEFAULT_STORE, stored_reports
+from holdsup._tracks import TRACKS
+
+
+class ListedTrack(Model):
+    name: str
+    task: str
+    models: list[str]
+
+
+class ListedIdea(Model):
+    name: str
+    title: str
+
+
+class ListedStudy(Model):
+    idea: str
+    track: str
+    protocol: str
+    seed: int
+    verdict: Verdict | None
+    created: datetime
+    card: str | None
+
+
+class Listing(Model):
+    format: Literal[1] = 1
+    tracks: list[ListedTrack]
+    ideas: list[ListedIdea]
+    studies: list[ListedStudy]
+
+
+def list_all(*, store: str | Path = DEFAULT_STORE) -> Listing:
+    """The built-in tracks with their models, the bundled ideas, and the studies in a store.
+
+    >>> holdsup.list().tracks[0].name
+    'tabular'
+    """
+    return Listing(
+        tracks=[ListedTrack(name=n, task=t.task, models=list(t.models)) for n, t in TRACKS.items()],
+        ideas=[ListedIdea(name=name, title=title) for name, title in bundled_ideas().items()],
+        studies=[
+            ListedStudy(
+                idea=report.idea.name,
+                track=report.design.track,
+                protocol=report.design.protocol,
+                seed=report.design.seed,
+                verdict=report.verdict,
+                created=report.created,
+                card=report.card,
+            )
+            for report in stored_reports(store)
+            if report.idea and report.design
+        ],
+    )

@@ -1,0 +1,36 @@
+"""`propose`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from holdsup._agent.calling import REPAIRS, TIMEOUT, Agent
+from holdsup._agent.paper import read_paper
+from holdsup._agent.proposals import draw_hypotheses
+from holdsup._errors import HoldsupError
+from holdsup._store import DEFAULT_STORE, Store
+
+
+def propose(
+    paper: str | Path,
+    *,
+    agent: str | Sequence[str],
+    count: int = 3,
+    out: str | Path = "hypotheses",
+    repairs: int = REPAIRS,
+    agent_timeout: float = TIMEOUT,
+    store: str | Path = DEFAULT_STORE,
+) -> list[Path]:
+    """Have an agent draw up to `count` hypotheses from a paper, and return their files in `out`.
+
+    `paper` is a text, Markdown, LaTeX or PDF file, or an arXiv id. `agent` is a command that reads
+    a prompt from standard input; it runs with your rights. No file is ever overwritten.
+
+    >>> holdsup.propose("paper.txt", agent="cat answer.txt")[0].name  # an agent with one answer
+    'ridge-shrink-the-outputs.md'
+    """
+    caller = Agent.parse(agent, agent_timeout, repairs)
+    if count < 1:
+        raise HoldsupError(f"--count must be at least 1, not {count}.")
+    source, folder = read_paper(paper), Path(out).expanduser()
+    with Store(store) as opened, opened.explaining_failure():
+        return draw_hypotheses(caller, source, count, folder, opened)

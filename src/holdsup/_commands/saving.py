@@ -1,0 +1,24 @@
+"""Saving a study's report, with its attempt number and its card."""
+
+from holdsup._errors import HoldsupError
+from holdsup._render.cards.drawing import write_card
+from holdsup._report import Caution, Report
+from holdsup._store import Store
+from holdsup._store.history import number_attempt
+
+
+def save_report(report: Report, store: Store) -> None:
+    """Neither a damaged history nor a card that cannot be written costs the user the verdict."""
+    assert report.idea
+    history = []
+    try:
+        history = store.reports(report.idea.name)
+        report.warnings += number_attempt(report, history)
+    except HoldsupError as error:
+        message = f"earlier attempts were not counted. {error}"
+        report.warnings.append(Caution(code="history_unread", message=message))
+    try:
+        report.card = str(write_card(report, history, store.folder / "cards"))
+    except HoldsupError as error:
+        report.warnings.append(Caution(code="card_unwritten", message=f"no card. {error}"))
+    store.keep_report(report)

@@ -1,0 +1,117 @@
+"""From an idea to its report: stage 1 alone for `check`, and both stages for a study."""
+
+import math
+import re
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+
+from holdsup._api.about import About
+from holdsup._protocol import wording as words
+from holdsup._protocol.conclusion import MEND_THE_TOY, conclude, design_of
+from holdsup._protocol.rules import Rules
+from holdsup._protocol.study import StudyResult, check_result, study
+from holdsup._protocol.trial import StudySpec
+from holdsup._protocol.verdict import gate_of
+from holdsup._report import Arm, Caution, Report, Subject
+from holdsup._runtime.executors import Executor, executor_for
+from holdsup._runtime.ideas import IdeaRunner
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
+from holdsup._runtime.progress import Meter
+from holdsup._sources.references import InFile
+from holdsup._store import Store
+from holdsup._store.history import unused_seed
+from holdsup._worker.messages import Preflight, PreflightOptions
+
+
+def first_stage(options: RunOptions, executor: Executor) -> Report:
+    preflight = preflight_of(options, executor, PreflightOptions(full_rehearsal=True))
+    checks = [check_result(check) for check in preflight.checks]
+    subject, track, gate = _subject(preflight), preflight.track, gate_of(checks)
+    toy = {"passed": "Its toy checks pass.", "failed": "A toy check FAILS.", "absent": ""}[gate]
+    trained = f"diverged on {track.name}."
+    if math.isfinite(score := preflight.rehearsal.score):
+        trained = f"on {track.name} reached {track.metric} {words.number(score)}."
+    arms = [
+        Arm(
+            name=arm.spec.name,
+            role=arm.spec.role,
+            engine="stacked" if arm.stacking else "loop",
+            engine_reason=arm.loop_reason,
+        )
+        for arm in preflight.arms.values()
+    ]
+    report = Report(
+        kind="check",
+        title=subject.about.title or subject.name,
+        summary=f"{toy} One untuned run {trained}".strip(),
+        next_step=MEND_THE_TOY if gate == "failed" else f"To race it: {options.command('run')}",
+        gate=gate,
+        checks=checks,
+        signature=[check_result(check, seed=0) for check in preflight.rehearsal.checks],
+        idea=subject,
+        arms=arms,
+    )
+    return _completed(report, preflight, options.command("check"))
+
+
+def both_stages(options: RunOptions, executor: Executor, store: Store) -> Report:
+    """The report of a whole study, not yet saved."""
+    if options.confirm:  # an interrupted study has no report yet, so its repeat gets the same seed
+        options = replace(options, confirm=False, seed=unused_seed(count(), store.reports()))
+    with ExitStack() as cleanup:
+        meter, trainer = cleanup.enter_context(Meter(options.progress)), executor
+        if options.cluster:
+            trainer = executor_for(options.startup, options.workers, options.cluster, store.folder)
+            cleanup.enter_context(trainer)
+        meter.note("Loading the idea and running its checks")
+        wanted = PreflightOptions(options.engine, carry_files=bool(options.cluster))
+        preflight = preflight_of(options, executor, wanted)
+        track, result = preflight.track, StudyResult()
+        spec = spec_of(preflight, options.rules(track.margin))
+        checks = [check_result(check) for check in preflight.checks]
+        if gate_of(checks) != "failed" or options.force:
+            runner = IdeaRunner(preflight, store, trainer, meter, options.trial_timeout)
+            result = study(spec, runner)
+            for arm in result.arms:
+                runner.note_engine(arm)
+    tuned_on = f"{spec.rules.protocol.tunes_on} {track.metric}"
+    where = {"model": track.model, "test_rows": track.test_rows, "device": options.device}
+    design = design_of(spec, track.name, tuned_on, **where)
+    report = conclude("run", _subject(preflight), design, checks, result)
+    return _completed(report, preflight, options.command("run"))
+
+
+def spec_of(preflight: Preflight, rules: Rules) -> StudySpec:
+    arms, track = preflight.arms, preflight.track
+    return StudySpec(
+        baseline=arms["baseline"].spec,
+        idea=arms["idea"].spec,
+        controls=[arm.spec for arm in arms.values() if arm.spec.role == "control"],
+        rules=rules,
+        metric=track.metric,
+        higher_is_better=track.higher_is_better,
+        tuning_higher_is_better=track.higher_is_better,
+        counts_flops=True,
+        grid_rates=track.classic_rates,
+    )
+
+
+def _subject(preflight: Preflight) -> Subject:
+    idea, source = preflight.arms["idea"], preflight.setup.idea
+    name, about = idea.spec.name, About(**preflight.about)
+    # Unrelated files often call their class the same, and must not share a history.
+    if (
+        isinstance(source, InFile)
+        and re.sub(r"[\W_]", "", source.path.stem).lower() != name.lower()
+    ):
+        name = f"{source.path.name}:{name}"
+    return Subject(name=name, fingerprint=idea.fingerprint.text, code=preflight.code, about=about)
+
+
+def _completed(report: Report, preflight: Preflight, command: str) -> Report:
+    report.warnings += [Caution(code=code, message=message) for code, message in preflight.notes]
+    report.versions |= preflight.versions
+    report.command = command
+    return report

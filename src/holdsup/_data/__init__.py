@@ -1,0 +1,1 @@
+"""Users' tables and logs, as runs or as a track's rows."""

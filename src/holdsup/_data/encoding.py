@@ -1,0 +1,155 @@
+"""From a user's table to the arrays of a track, with warnings about what would mislead a study."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdsup._data.names import key
+from holdsup._data.tables import read_table
+from holdsup._errors import HoldsupError, unknown
+
+TASKS = ("regression", "classification")
+MOST_COLUMNS, MOST_CELLS, MOST_CLASSES = 1_000, 20_000_000, 100
+
+_FEW_INTEGERS = 10  # a target with no more whole values than this is taken for classes
+_LEAK = 0.02  # the share of the target's variation that one column may leave unexplained
+
+Note = tuple[str, str]
+"""A warning's code and message."""
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    name: str
+    numbers: NDArray[np.float64]
+    """Rows by numeric columns; NaN is a gap."""
+    codes: NDArray[np.int64]
+    """Rows by text columns."""
+    target: NDArray[Any]
+    classes: int | None
+    notes: tuple[Note, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        arrays = self.numbers, self.codes, self.target
+        return hashlib.sha256(
+            b"".join(repr(a.shape).encode() + a.tobytes() for a in arrays)
+        ).hexdigest()
+
+
+def read_encoded(path: Path, target: str | None, task: str | None) -> EncodedTable:
+    if task not in (None, *TASKS):
+        raise unknown("task", str(task), TASKS)
+    table = read_table(path)
+    if len(table.names) > MOST_COLUMNS or len(table.names) * len(table) > MOST_CELLS:
+        raise HoldsupError(
+            f"{path.name} has {len(table):,} rows of {len(table.names):,} columns. A track may "
+            f"have {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells: take a sample."
+        )
+    if target is None:
+        columns = ", ".join(table.names)
+        raise HoldsupError(f"Say which column of {path.name} to predict, with --target: {columns}.")
+    target = table.find(target)
+    columns_by_name: dict[str, NDArray[Any]] = {}
+    for name in sorted(table.names, key=str.casefold):  # so that their order changes no result
+        values = table.numbers(name)
+        if values is not None and np.isinf(values).any():
+            raise HoldsupError(f"Column {name!r} of {path.name} holds infinity. Blank those cells.")
+        columns_by_name[name] = _coded(table.texts(name)) if values is None else values
+    return _assembled(path.name, columns_by_name, target, task)
+
+
+def _coded(texts: NDArray[Any]) -> NDArray[np.int64]:
+    """A whole number for each distinct text in any letter case; 0 is a blank."""
+    codes, spellings = {"": 0}, texts.tolist()
+    by_spelling = {
+        text: codes.setdefault(key(text), len(codes)) for text in dict.fromkeys(spellings)
+    }
+    return np.array([by_spelling[text] for text in spellings], dtype=np.int64)
+
+
+def _is_text(column: NDArray[Any]) -> bool:
+    return column.dtype.kind == "i"
+
+
+def _assembled(
+    file: str, columns: dict[str, NDArray[Any]], target: str, task: str | None
+) -> EncodedTable:
+    y, notes = columns.pop(target), []
+    known = y > 0 if _is_text(y) else ~np.isnan(y)
+    if not known.all():
+        notes.append(("rows_dropped", f"{np.sum(~known)} rows have no {target} and were left out."))
+    y, columns = y[known], {name: column[known] for name, column in columns.items()}
+    y, classes = _target(y, target, task, notes)
+
+    for name in [n for n, c in columns.items() if _is_text(c) and len(np.unique(c)) > 0.9 * len(c)]:
+        notes.append(("column_dropped", f"{name} is text that hardly repeats, and was left out."))
+        del columns[name]
+    columns = {n: c for n, c in columns.items() if len(np.unique(c)) > 1}
+    if not columns:
+        raise HoldsupError(f"{file} has no usable column to predict {target} from.")
+    notes += _suspicions(columns, y, target, classes)
+
+    def matrix(text: bool) -> NDArray[Any]:
+        chosen = [column for column in columns.values() if _is_text(column) == text]
+        return np.array(chosen, dtype=np.int64 if text else float).reshape(-1, len(y)).T
+
+    return EncodedTable(f"{file} ({target})", matrix(False), matrix(True), y, classes, tuple(notes))
+
+
+def _target(
+    y: NDArray[Any], name: str, task: str | None, notes: list[Note]
+) -> tuple[NDArray[Any], int | None]:
+    values, labels = np.unique(y, return_inverse=True)
+    if len(values) < 2:
+        raise HoldsupError(f"The target {name} never varies, so there is nothing to learn.")
+    if task == "regression" and _is_text(y):
+        raise HoldsupError(f"The target {name} is text, which regression cannot predict.")
+    if task is None and not _is_text(y) and len(values) > 2:
+        if len(values) > _FEW_INTEGERS or (values % 1).any():
+            return y, None
+        message = f"{name} has {len(values)} whole values, which were taken for classes."
+        notes.append(("task_assumed", f"{message} If they are amounts, add --task regression."))
+    if task == "regression":
+        return y, None
+    if len(values) > MOST_CLASSES:
+        raise HoldsupError(
+            f"The target {name} has {len(values):,} different values, and a track may have "
+            f"{MOST_CLASSES} classes. If they are amounts, they must be plain numbers."
+        )
+    return labels.astype(np.int64), len(values)
+
+
+def _suspicions(
+    columns: dict[str, NDArray[Any]], y: NDArray[Any], target: str, classes: int | None
+) -> Iterator[Note]:
+    sample = np.random.default_rng(0).permutation(len(y))[:20_000]  # shuffled, to break ties
+    for name, column in columns.items():
+        if _unexplained(column[sample], y[sample], classes) < _LEAK:
+            yield (
+                "target_leak",
+                f"{name} alone gives {target} away, which leaves little for an idea to improve. "
+                "If it would not be known in practice, remove it.",
+            )
+    rows = np.column_stack([*columns.values(), y])[sample]
+    if (repeats := 1 - len({row.tobytes() for row in rows}) / len(rows)) > 0.1:
+        yield (
+            "duplicate_rows",
+            f"{repeats:.0%} of the rows repeat another, so test rows may also be trained on.",
+        )
+
+
+def _unexplained(column: NDArray[Any], y: NDArray[Any], classes: int | None) -> float:
+    """How much the target changes between neighbours in `column`, relative to any two rows."""
+    values, ranks = np.unique(y[np.argsort(column, kind="stable")], return_inverse=True)
+    if len(values) < 2:
+        return 1.0
+    if classes is None:
+        return float(np.mean(np.diff(ranks) ** 2) / (2 * ranks.var()))
+    by_chance = len(y) * (1 - np.sum((np.bincount(ranks) / len(y)) ** 2))
+    return float((np.count_nonzero(np.diff(ranks)) - (len(values) - 1)) / by_chance)

@@ -1,0 +1,188 @@
+"""From a table's rows to runs: each with an arm, a task, a seed and a score."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdsup._data import names
+from holdsup._data.columns import Layout, named
+from holdsup._data.tables import Table
+from holdsup._errors import HoldsupError
+from holdsup._report import Caution
+from holdsup._stats import Floats
+from holdsup._text import listed, plural
+
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+MOST_COMPARISONS = 1_000
+NONE = -1  # the code of a blank label
+
+_WHOLE = re.compile(r"[+-]?\d{1,30}(?:[.,]0*)?")
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs that have a score. `arm`, `task` and `seed` index the lists of names."""
+
+    arms: list[str]
+    tasks: list[str | None]
+    seeds: list[int | str]
+    row: Indices
+    arm: Indices
+    task: Indices
+    seed: Indices
+    score: Floats
+    gaps: bool
+    """Whether any run was left out, so that a run's position no longer says which it is."""
+
+    @property
+    def cell(self) -> Indices:
+        """One number for each combination of task and arm."""
+        return self.task * len(self.arms) + self.arm
+
+
+def collect(table: Table, layout: Layout, warnings: list[Caution]) -> Runs:
+    """Every row is either among the runs or accounted for in `warnings`."""
+    keep = ~_summary_rows(table, layout, warnings)
+    tasks, task = _groups(table, layout.task, keep, warnings)
+    arms, arm = _groups(table, layout.arm, keep, warnings)
+    row = np.flatnonzero(keep & (arm != NONE) & (task != NONE))
+    if layout.arm is None:
+        arms, arm = layout.scores, np.repeat(np.arange(len(layout.scores)), len(row))
+    else:
+        arm = arm[row]
+    if (count := (len(arms) - 1) * max(len(tasks), 1)) > MOST_COMPARISONS:
+        raise HoldsupError(
+            f"{len(arms):,} arms make {count:,} comparisons; the limit is {MOST_COMPARISONS:,}. "
+            "Check that --arm-column and --by name columns whose values repeat."
+        )
+    score = np.concatenate([_scores(table, name)[row] for name in layout.scores])
+    blank = np.concatenate([table.blank(name)[row] for name in layout.scores])
+    row = np.tile(row, len(layout.scores))
+
+    missing = blank | _unfinished(table)[row]
+    # Without seeds, the blanks that end a wide table's shorter columns are only padding.
+    padding = layout.arm is None and layout.seed is None and layout.task is None
+    _note_missing(arms, arm, missing & ~_trailing(blank, arm) if padding else missing, warnings)
+    row, arm, score = row[~missing], arm[~missing], score[~missing]
+    if len(scored := np.unique(arm)) < 2:
+        found = f"Only {arms[scored[0]]!r} has" if len(scored) else "No arm has"
+        raise HoldsupError(
+            f"{found} finished runs with a score in {listed(layout.scores)}. "
+            "A comparison needs two arms."
+        )
+    seeds, seed = _seeds(table, layout.seed)
+    gaps = bool(missing.any())
+    return Runs(arms, [*tasks] or [None], seeds, row, arm, task[row], seed[row], score, gaps)
+
+
+def _scores(table: Table, name: str) -> Floats:
+    if (scores := table.numbers(name)) is None:
+        labels = [label for label in table.labels(name)[0] if label]
+        raise HoldsupError(
+            f"Column {name!r} holds text ({listed(labels, 3)}), not scores. "
+            "Give one plain number for each run."
+        )
+    if len(huge := np.flatnonzero(np.isfinite(scores) & (np.abs(scores) > 1e300))):
+        raise HoldsupError(
+            f"{table.where(huge[0])}: {scores[huge[0]]:g} is too large to average. "
+            "If that run diverged, write inf or NaN."
+        )
+    return scores
+
+
+def _summary_rows(table: Table, layout: Layout, warnings: list[Caution]) -> Mask:
+    """Rows such as "Mean" or "Total", which would otherwise count as one more run."""
+    found = np.zeros(len(table), dtype=bool)
+    certain = {layout.seed, layout.task, *named(table, names.IDS)} - {layout.arm}
+    for name in table.names:
+        if name in {*certain, layout.arm, table.names[0]} - {*layout.scores}:
+            rows = table.among(name, names.SUMMARIES)
+            if (
+                name not in certain and rows.any()
+            ):  # "mean" on several rows is an arm, as in pooling
+                codes = table.labels(name)[1]
+                rows &= np.bincount(codes)[codes] == 1
+            found |= rows
+    if found.any():
+        where = table.where(int(found.argmax()))
+        message = f"Left out {plural(int(found.sum()), 'row')} of totals or means ({where})."
+        warnings.append(Caution(code="summary_rows", message=message))
+    return found
+
+
+def _groups(
+    table: Table, column: str | None, keep: Mask, warnings: list[Caution]
+) -> tuple[list[str], Indices]:
+    """The names in a column of arms or tasks, and each row's index into them."""
+    if column is None:
+        return [], np.zeros(len(table), dtype=np.intp)
+    labels, codes = table.labels(column)
+    counts = np.bincount(codes[keep], minlength=len(labels)).tolist()
+    spellings: dict[str, Counter[str]] = {}
+    for label, count in zip(labels, counts, strict=True):
+        if label and count:
+            spellings.setdefault(names.key(label), Counter())[label] = count
+    position = {key: index for index, key in enumerate(spellings)}
+    codes = np.array([position.get(names.key(label), NONE) for label in labels])[codes]
+    for alike in spellings.values():
+        if len(alike) > 1:
+            message = f"In column {column!r}, {' and '.join(map(repr, alike))} count as one name."
+            warnings.append(Caution(code="merged_names", message=message))
+    if len(unnamed := np.flatnonzero(keep & (codes == NONE))):
+        message = (
+            f"Left out {plural(len(unnamed), 'row')} with nothing in column {column!r} "
+            f"({table.where(unnamed[0])})."
+        )
+        warnings.append(Caution(code="unlabelled_rows", message=message))
+    return [alike.most_common(1)[0][0] for alike in spellings.values()], codes
+
+
+def _seeds(table: Table, column: str | None) -> tuple[list[int | str], Indices]:
+    """Seeds in order, so that the order of rows changes nothing; 3, 03 and 3.0 are one seed."""
+    if column is None:
+        return [], np.full(len(table), NONE)
+    labels, codes = table.labels(column)
+    values = list(map(_seed, labels))
+    distinct = set(values) - {"", "nan"}
+    seeds: list[int | str] = [
+        *sorted(seed for seed in distinct if isinstance(seed, int)),
+        *sorted(seed for seed in distinct if isinstance(seed, str)),
+    ]
+    position = {seed: index for index, seed in enumerate(seeds)}
+    codes = np.array([position.get(value, NONE) for value in values])[codes]
+    return seeds, np.where(table.blank(column), NONE, codes)
+
+
+def _seed(label: str) -> int | str:
+    if not _WHOLE.fullmatch(label):
+        return label.casefold()
+    return int(label.partition(".")[0].partition(",")[0])
+
+
+def _unfinished(table: Table) -> Mask:
+    found = np.zeros(len(table), dtype=bool)
+    for name in named(table, names.STATES):
+        found |= table.among(name, names.UNFINISHED)
+    return found
+
+
+def _trailing(blank: Mask, arm: Indices) -> Mask:
+    columns = blank.reshape(arm.max(initial=0) + 1, -1)
+    return np.logical_and.accumulate(columns[:, ::-1], axis=1)[:, ::-1].ravel()
+
+
+def _note_missing(arms: list[str], arm: Indices, missing: Mask, warnings: list[Caution]) -> None:
+    if not missing.any():
+        return
+    lost, all_runs = (np.bincount(a, minlength=len(arms)) for a in (arm[missing], arm))
+    counts = [f"{k} of {n} of {name}" for name, k, n in zip(arms, lost, all_runs, strict=True)]
+    message = (
+        f"Left out runs that have no score or did not finish: {listed(counts)}. "
+        "If they diverged, write NaN for them, or the result is biased."
+    )
+    warnings.append(Caution(code="missing_runs", message=message))

@@ -1,0 +1,152 @@
+"""A table as its author wrote it. Cells stay text until someone asks for a column's meaning."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holdsup._data.tables.numbers import (
+    TEXT,
+    BadNumberError,
+    Cells,
+    is_blank,
+    looks_numeric,
+    parse,
+    refuse_dotted_thousands,
+)
+from holdsup._errors import HoldsupError, unknown
+
+MOST_ROWS = 2_000_000
+MOST_CELLS = 20_000_000
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # left behind when a name was cut from a terminal's log
+
+
+def refuse_if_large(source: str, rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
+        raise HoldsupError(
+            f"{source} is too large: a table may have {MOST_ROWS:,} rows and {MOST_CELLS:,} cells. "
+            "Keep only the rows and columns that you need."
+        )
+
+
+def tidy(text: str) -> str:
+    """One spelling for texts that look the same."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("\xa0", " ").strip("\0")
+    return text.strip()
+
+
+class Table:
+    """Named columns of equal length. `rows` gives the number that users know each row by."""
+
+    def __init__(
+        self,
+        source: str,
+        columns: Iterable[tuple[str, Cells]],
+        rows: NDArray[np.intp] | None = None,
+    ) -> None:
+        self.source = source
+        self._cells: dict[str, Cells] = {}
+        for position, (written, cells) in enumerate(columns, 1):
+            if not tidy(written) and (cells == "").all():
+                continue
+            name = tidy(written) or f"column {position}"
+            if name in self._cells and not np.array_equal(self._cells[name], cells):
+                raise HoldsupError(f"{source} has two columns named {name!r}. Rename one.")
+            self._cells[name] = cells
+        self.names = list(self._cells)
+        length = max(map(len, self._cells.values()), default=0)
+        if not length:
+            raise HoldsupError(f"{source} has no rows of data.")
+        self._rows = np.arange(1, length + 1) if rows is None else rows
+        self._parts: Sequence[Table] = ()
+
+    @classmethod
+    def stacked(cls, tables: Sequence["Table"], **constants: Sequence[str]) -> "Table":
+        """One table below another. Each keyword adds a column, with one text for each table."""
+        lengths = [len(table) for table in tables]
+        spelling: dict[str, str] = {}
+        columns: dict[str, dict[int, Cells]] = {}
+        for index, table in enumerate(tables):
+            for name, cells in table._cells.items():
+                known = spelling.setdefault(name.casefold(), name)
+                columns.setdefault(name if index in columns.get(known, ()) else known, {})[
+                    index
+                ] = cells
+        refuse_if_large("The data", sum(lengths), len(columns))
+
+        def joined(parts: dict[int, Cells]) -> Cells:
+            blanks = (
+                np.full(0 if i in parts else n, "", dtype=TEXT) for i, n in enumerate(lengths)
+            )
+            return np.concatenate([parts.get(i, blank) for i, blank in enumerate(blanks)])
+
+        added = {
+            name: np.repeat(np.array(texts, dtype=TEXT), lengths)
+            for name, texts in constants.items()
+        }
+        whole = cls(
+            "the data", ({name: joined(parts) for name, parts in columns.items()} | added).items()
+        )
+        whole._parts = tables
+        return whole
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def find(self, name: str) -> str:
+        """The column that a user means by `name`, in any letter case."""
+        typed = tidy(name)
+        if typed in self._cells:
+            return typed
+        alike = [known for known in self.names if known.casefold() == typed.casefold()]
+        if len(alike) != 1:
+            raise unknown(f"column of {self.source} named", name, alike or self.names)
+        return alike[0]
+
+    def where(self, index: int) -> str:
+        """A row, as an error message names it."""
+        for part in self._parts:
+            if index < len(part):
+                return part.where(index)
+            index -= len(part)
+        return f"{self.source}, row {self._rows[index]}"
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether a column has numbers, and mostly numbers. It may still hold a stray word."""
+        return looks_numeric(self._cells[name])
+
+    def numbers(self, name: str) -> NDArray[np.float64] | None:
+        """A column's numbers, with NaN for a blank cell. None for a column of text."""
+        try:
+            refuse_dotted_thousands(self._cells[name], self._cells.values())
+            return parse(self._cells[name])
+        except BadNumberError as error:
+            cell = self._cells[name][error.index]
+            raise HoldsupError(
+                f"{self.where(error.index)}: {cell[:60]!r} in column {name!r} {error.reason}"
+            ) from None
+
+    def blank(self, name: str) -> NDArray[np.bool_]:
+        """Which cells hold no number (nothing, NA, null), as opposed to a written NaN."""
+        return is_blank(self._cells[name])
+
+    def texts(self, name: str) -> NDArray[Any]:
+        """A column's cells without surrounding space; a blank one is ""."""
+        labels, codes = self.labels(name)
+        return np.array(labels, dtype=TEXT)[codes]
+
+    def labels(self, name: str) -> tuple[list[str], NDArray[np.intp]]:
+        """A column's distinct texts in order of appearance, and each row's index into them."""
+        cells = self._cells[name].tolist()
+        labels: dict[str, int] = {}
+        code = {cell: labels.setdefault(tidy(cell), len(labels)) for cell in dict.fromkeys(cells)}
+        return list(labels), np.fromiter(map(code.get, cells), dtype=np.intp, count=len(cells))
+
+    def among(self, name: str, words: Set[str]) -> NDArray[np.bool_]:
+        """Which cells are one of these lower-case words, in any letter case."""
+        return np.array([cell.lower().rstrip(":.") in words for cell in self._cells[name].tolist()])

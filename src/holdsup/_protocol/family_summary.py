@@ -1,0 +1,85 @@
+"""A table's comparisons in a title, a sentence and a next step."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from holdsup._protocol import wording as words
+from holdsup._protocol.judge import cautions
+from holdsup._protocol.rules import LEVEL
+from holdsup._report import Caution, Comparison
+from holdsup._stats import FEWEST_FOR_SIGN_FLIP, FEWEST_RUNS
+from holdsup._text import listed, plural
+
+_VERBS = {
+    "helps": "helps",
+    "hurts": "hurts",
+    "no_gain": "shows no gain",
+    "inconclusive": "is inconclusive",
+}
+
+
+def title(comparisons: Sequence[Comparison]) -> str:
+    ideas = list(dict.fromkeys(c.idea for c in comparisons))
+    return f"{listed(ideas, 4)} against {comparisons[0].baseline}"
+
+
+def sentence(comparisons: Sequence[Comparison]) -> str:
+    first = comparisons[0]
+    if len(comparisons) == 1:
+        return words.finding(first, first.idea, first.baseline) + "."
+    effects: dict[str, Counter[str]] = {}
+    for c in comparisons:
+        effects.setdefault(c.idea, Counter())[c.effect] += 1
+    parts = [
+        f"{idea} {_outcome(counts, first.task is not None)}" for idea, counts in effects.items()
+    ]
+    more = f"; and {len(parts) - 8} more arms" if len(parts) > 8 else ""
+    return (
+        f"On {first.metric} against {first.baseline}, with Holm's correction: "
+        f"{'; '.join(parts[:8])}{more}."
+    )
+
+
+def _outcome(counts: Counter[str], by_task: bool) -> str:
+    if not by_task:
+        return _VERBS[next(iter(counts))]
+    parts = [f"{verb} on {counts[effect]}" for effect, verb in _VERBS.items() if counts[effect]]
+    return f"{', '.join(parts)} of {plural(counts.total(), 'task')}"
+
+
+def next_step(comparisons: Sequence[Comparison]) -> str | None:
+    """What would settle the comparisons that are still open."""
+    steps = []
+    if needs := [c for c in comparisons if c.seeds_needed]:
+        counts = [
+            f"{c.seeds_needed:,} {'paired seeds' if c.paired else 'runs an arm'}"
+            + (f" for {c.idea}{f' on {c.task}' if c.task else ''}" if len(comparisons) > 1 else "")
+            for c in needs
+        ]
+        steps.append(
+            f"If the gap is as large as it looks, about {listed(counts, 6)} would settle it. "
+            "Fix that number first: testing after each new seed makes false wins likelier."
+        )
+    limits = {c.limited_by for c in comparisons}
+    if any(c.limited_by == "seeds" and not c.margin for c in comparisons):
+        steps.append("To be able to rule a gain out, give --margin with the smallest that matters.")
+    if "runs" in limits:
+        steps.append(
+            f"Run each arm at least {FEWEST_RUNS} times; {FEWEST_FOR_SIGN_FLIP} shared seeds allow "
+            "an exact test."
+        )
+    if "divergence" in limits:
+        steps.append("Find out why runs diverge: more seeds will not settle that.")
+    return " ".join(steps) or None
+
+
+def doubts(c: Comparison) -> list[Caution]:
+    found = cautions(c)
+    if c.effect in ("helps", "hurts") and (c.p_permutation or 0) > LEVEL:
+        message = (
+            f"{words.pair(c)}: the permutation "
+            f"test gives p = {words.number(c.p_permutation, 2)}, so this effect rests on Welch's "
+            "assumption that scores are normal."
+        )
+        found.append(Caution(code="normality_assumed", message=message))
+    return found

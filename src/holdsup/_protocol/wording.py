@@ -1,0 +1,125 @@
+"""Numbers and comparisons in words, shared by the terminal, the cards and the tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from holdsup._api.knob import Value
+from holdsup._report import CheckResult, Comparison, Overall
+from holdsup._text import plural
+
+TESTS = {
+    "sign_flip_exact": "exact sign-flip test",
+    "sign_flip_sampled": "sign-flip test, 20,000 seeded flips",
+    "paired_t": "paired t test",
+    "welch": "Welch's t test",
+}
+
+
+def number(value: float | None, digits: int = 4, *, signed: bool = False) -> str:
+    """`digits` significant digits, however small the value."""
+    if value is None or not math.isfinite(value):
+        return "n/a"
+    sign = "+" if signed and value else ""
+    if 10**digits <= abs(value) < 1e7:
+        return f"{value:{sign},.0f}"
+    return f"{value + 0.0:{sign}.{digits}g}"
+
+
+def setting(knobs: Mapping[str, Value], digits: int = 3, gap: str = " ") -> str:
+    """As "lr 0.04, kind soft"."""
+    shown = {name: number(x, digits) if isinstance(x, float) else x for name, x in knobs.items()}
+    return ", ".join(f"{name}{gap}{value}" for name, value in shown.items())
+
+
+def means(comparison: Comparison) -> tuple[str, str]:
+    """The baseline's and the idea's mean, with enough digits to show the gap between them."""
+    c, digits = comparison, 4
+    if c.delta and c.baseline_mean:
+        digits = min(12, max(4, 2 + math.ceil(math.log10(abs(c.baseline_mean / c.delta)))))
+    return number(c.baseline_mean, digits), number(c.idea_mean, digits)
+
+
+def percent(value: float | None, comparison: Comparison, *, signed: bool = True) -> str | None:
+    """An amount as a share of the baseline's mean, where that is not zero."""
+    if value is None or not comparison.baseline_mean:
+        return None
+    share = 100 * value / abs(comparison.baseline_mean)
+    return number(share, 3 if abs(share) >= 10 else 2, signed=signed) + "%"
+
+
+def amount(value: float | None, comparison: Comparison, *, signed: bool = True) -> str:
+    return percent(value, comparison, signed=signed) or number(value, signed=signed)
+
+
+def span(interval: Sequence[float], comparison: Comparison) -> str:
+    return " to ".join(amount(end, comparison) for end in interval)
+
+
+def pair(c: Comparison) -> str:
+    return f"{c.idea} against {c.baseline}" + (f" on {c.task}" if c.task else "")
+
+
+def tests(comparisons: Sequence[Comparison]) -> str:
+    return "; ".join(dict.fromkeys(TESTS[c.test] for c in comparisons if c.test))
+
+
+def chance(o: Overall) -> str:
+    return (
+        f"a run of {o.idea} beats one of {o.baseline} with probability "
+        f"{o.probability:.2f} ({o.interval[0]:.2f} to {o.interval[1]:.2f})"
+    )
+
+
+def confidence(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.level):.4g}%"
+
+
+def direction(higher_is_better: bool) -> str:
+    return "higher is better" if higher_is_better else "lower is better"
+
+
+def runs(comparison: Comparison) -> str:
+    if comparison.paired:
+        return plural(comparison.n_idea, "paired seed")
+    return f"{comparison.n_idea} runs against {comparison.n_baseline}, unpaired"
+
+
+def change(comparison: Comparison) -> str:
+    """As "lowers mse by 5.2%"."""
+    c = comparison
+    if not c.delta:
+        return f"leaves {c.metric} unchanged"
+    size = amount(abs(c.delta), c, signed=False)
+    return f"{'raises' if c.delta > 0 else 'lowers'} {c.metric} by {size}"
+
+
+def margin(comparison: Comparison) -> str:
+    return amount(comparison.margin, comparison, signed=False)
+
+
+def expectation(check: CheckResult) -> str:
+    """What a check's observation had to be, as "4.3 ± 0.01" or "at most 1.05"."""
+    if check.predicted is not None and check.high is not None:
+        return f"{number(check.predicted, 6)} ± {number(check.high - check.predicted, 2)}"
+    bounds = (("at least", check.low), ("at most", check.high))
+    return " and ".join(f"{w} {number(x, 6)}" for w, x in bounds if x is not None) or "n/a"
+
+
+def finding(comparison: Comparison, idea: str, baseline: str) -> str:
+    """A comparison's effect as a sentence without its full stop, with the arms called so."""
+    c = comparison
+    if c.effect in ("helps", "hurts"):
+        return f"{idea} {change(c)} against {baseline}, on {runs(c)}"
+    if c.effect == "no_gain":
+        ruled_out = f"a gain above {margin(c)}" if c.margin else "any gain"
+        return f"{idea} does not beat {baseline}: {runs(c)} rule out {ruled_out}"
+    if c.limited_by == "runs" or c.delta is None:
+        reason = "too few runs" if c.limited_by == "runs" else "every run diverged"
+        return f"{idea} cannot be compared with {baseline}: {reason}"
+    doubt = {
+        "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
+        "divergence": "diverged runs put that in doubt",
+        "tuning": "the gap fades at neighbouring settings, so it may be luck in tuning",
+        "multiplicity": "that does not survive the correction for several comparisons",
+    }.get(c.limited_by or "", f"{runs(c)} cannot settle whether there is a real gain")
+    return f"{idea} {change(c)} on average against {baseline}, but {doubt}"

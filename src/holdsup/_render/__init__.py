@@ -1,0 +1,1 @@
+"""A report as words, tables, figures and pages."""

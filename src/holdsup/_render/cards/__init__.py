@@ -1,0 +1,1 @@
+"""Reports as self-contained HTML pages, and the store as a static site."""

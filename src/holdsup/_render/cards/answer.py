@@ -1,0 +1,166 @@
+"""The top of a card, in words: its badges, the rows beneath them, and what limits the answer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from holdsup._protocol import wording as words
+from holdsup._protocol.rules import SIGNATURE_SEEDS
+from holdsup._protocol.verdict import tally, uncounted_work
+from holdsup._render.cards.markup import clip
+from holdsup._report import Comparison, Report, mains
+from holdsup._text import plural, spaced
+
+KINDS = {
+    "run": "Study",
+    "implement": "Study of an agent's code",
+    "script": "Study of a training script",
+    "check": "Check",
+    "compare": "Comparison",
+    "audit": "Audit",
+}
+
+_FEW_RUNS = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    label: str
+    state: str
+    """A class of the style sheet, which gives it a sign and a colour."""
+    word: str
+    detail: str
+
+
+def badges(report: Report) -> list[tuple[str, str]]:
+    """The state and the text of each. Only a study has a verdict; the rest show what they found."""
+    if report.kind == "audit":
+        count = len(report.warnings)
+        return [("caution" if count else "passed", plural(count, "finding"))]
+    if report.verdict:
+        return [(report.verdict, spaced(report.verdict))]
+    if report.comparisons:
+        effects = Counter(c.effect for c in mains(report.comparisons))
+        several = effects.total() > 1
+        return [(e, spaced(e) + f": {n:,}" * several) for e, n in effects.most_common()]
+    if report.gate in ("passed", "failed"):
+        return [(report.gate, f"gate {report.gate}")]
+    return [("absent", "no verdict")]
+
+
+def stages(report: Report) -> list[Stage]:
+    """Gate, mechanism and effect. Of scores that were brought, only the effect is known."""
+    brought = report.kind in ("compare", "audit")
+    rows = [] if brought and not report.gate else [_gate(report)]
+    if report.mechanism or not brought:
+        rows.append(_mechanism(report))
+    main = mains(report.comparisons)
+    if len(main) == 1:
+        effect = _effect("Practical effect", main[0])
+        if report.gate == "failed":  # stage 2 was forced
+            detail = f"{effect.detail} The gate failed."
+            effect = Stage(effect.label, "absent", "does not count", detail)
+        rows.append(effect)
+        rows += [_effect("At equal cost", c) for c in report.comparisons if c.role == "equal_cost"]
+    elif not main and not brought:
+        why = (
+            "A check does not race the idea." if report.kind == "check" else "Stage 2 did not run."
+        )
+        rows.append(Stage("Practical effect", "absent", "not measured", why))
+    return rows
+
+
+def _gate(report: Report) -> Stage:
+    label = "Stage 1 gate"
+    if report.gate in (None, "absent"):
+        return Stage(label, "absent", "absent", "No toy checks were given.")
+    failed = [check.name for check in report.checks if not check.passed]
+    passed = len(report.checks) - len(failed)
+    detail = f"{passed} of {plural(len(report.checks), 'toy check')} passed."
+    if failed:
+        detail += f" Failed: {clip('; '.join(failed), 160)}."
+    return Stage(label, str(report.gate), str(report.gate), detail)
+
+
+def _mechanism(report: Report) -> Stage:
+    label, counts = "Mechanism on the benchmark", tally(report.signature)
+    controls = [c for c in report.comparisons if c.role == "control"]
+    beaten = sum(c.effect == "helps" for c in controls)
+    against = f" The idea beats {beaten} of {plural(len(controls), 'control')}." * bool(controls)
+    if not counts and report.mechanism == "not_confirmed":
+        return Stage(label, "not_confirmed", "not confirmed", "By the report's own account.")
+    if not counts:
+        word = "absent" if report.comparisons else "not measured"
+        return Stage(label, "absent", word, f"No signature was measured.{against}")
+    passed, measured = min(counts.values(), key=lambda count: count[0] / count[1])
+    subject = "The signature" if len(counts) == 1 else f"The weakest of {len(counts)} checks"
+    detail = f"{subject} passed on {passed} of {plural(measured, 'seed')}"
+    if report.mechanism is None:
+        return Stage(label, "absent", "only a hint", f"{detail}, without tuning.")
+    too_few = f"; it takes {SIGNATURE_SEEDS}" * (measured < SIGNATURE_SEEDS)
+    return Stage(label, report.mechanism, spaced(report.mechanism), f"{detail}{too_few}.{against}")
+
+
+def _effect(label: str, c: Comparison) -> Stage:
+    if c.delta is None:
+        detail = "Every run diverged." if c.limited_by == "divergence" else "Too few runs."
+    else:
+        interval = "with no interval"
+        if c.interval:
+            interval = f"{words.confidence(c)} interval {words.span(c.interval, c)}"
+        margin = f"margin {words.margin(c)}" if c.margin else "no margin"
+        detail = f"{clip(c.metric, 40)} {words.amount(c.delta, c)}, {interval}; {margin}."
+    return Stage(label, c.effect, spaced(c.effect), detail)
+
+
+def limitations(report: Report) -> Iterator[str]:
+    """What a reader must not conclude, as far as it follows from the report itself."""
+    main = mains(report.comparisons)
+    if report.kind == "check":
+        yield "A check catches mistakes. It does not say whether the idea helps."
+    elif report.kind in ("compare", "audit"):
+        yield (
+            "holdsup did not run these experiments. It takes the scores as given, and cannot "
+            "vouch that the arms were tuned alike or that no run was left out."
+        )
+    elif not main:
+        yield "Stage 2 did not run, so nothing is known of the idea's practical effect."
+    else:
+        yield from _study_limitations(report, main[0])
+    if main and (fewest := min(min(c.n_baseline, c.n_idea) for c in main)) < _FEW_RUNS:
+        stopped = " Stopping at the first decision tends to overstate it." * (main[0].looks > 1)
+        yield f"With {plural(fewest, 'run')} in an arm, the size of the effect is rough.{stopped}"
+    if not all(c.paired for c in main):
+        yield "The runs are unpaired. Welch's test assumes that their means are about normal."
+
+
+def _study_limitations(report: Report, main: Comparison) -> Iterator[str]:
+    if design := report.design:
+        where = clip(design.track, 80) + (f", {clip(design.model, 40)}" if design.model else "")
+        yield f"One setting was tested ({where}). Other data, models or budgets may differ."
+        if design.test_rows:
+            yield (
+                f"The data are finite: all seeds share the same {design.test_rows:,} test rows, "
+                "and more seeds would not add to them."
+            )
+        if design.tuned_on is None:
+            yield "Nothing was tuned, so a gain may only reflect a poor setting of the baseline."
+    if report.gate in (None, "absent"):
+        yield "No toy check shows that the code does what the idea describes."
+    if report.mechanism == "not_confirmed":
+        yield "The signature was not confirmed, so any effect may have another cause."
+    elif report.mechanism != "confirmed":
+        yield "No signature was measured, so the cause of any effect is not shown."
+    if main.effect == "helps":
+        controls = [c for c in report.comparisons if c.role == "control"]
+        if not controls:
+            yield "No control was raced, so a side effect may explain the gain."
+        elif unbeaten := [c.baseline for c in controls if c.effect != "helps"]:
+            yield f"A side effect may explain the gain. Not beaten: {clip('; '.join(unbeaten))}."
+    if uncounted := uncounted_work(report.arms):
+        yield f"The idea's FLOPs leave out: {clip(', '.join(uncounted))}."
+    if (report.attempt or 1) > 1:
+        yield (
+            f"This is attempt {report.attempt} on the same evaluation seeds, and each attempt is "
+            "another chance to be lucky."
+        )

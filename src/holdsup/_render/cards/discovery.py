@@ -1,0 +1,61 @@
+"""Which wins survive a false-discovery-rate correction over all of a store's studies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from holdsup import _stats as stats
+from holdsup._protocol.judge import counted_scores
+from holdsup._protocol.rules import WINS
+from holdsup._render.cards.studies import Study
+from holdsup._report import Comparison
+
+RATE = 0.05
+
+
+@dataclass(frozen=True)
+class Survival:
+    q: float
+    """The lowest false-discovery rate at which the win stands, on its reported p."""
+    q_if_normal: float
+
+    @property
+    def state(self) -> str:
+        if self.q <= RATE:
+            return "survives"
+        return "survives_if_normal" if self.q_if_normal <= RATE else "does_not_survive"
+
+
+def survival(studies: Sequence[Study]) -> dict[Study, Survival]:
+    """Benjamini-Hochberg over every study, with an entry for each win under the fair protocol.
+
+    Any other study enters with p = 1. It counts as a try, but a significant loss, a classic win,
+    or the same win over again on the same seeds must not lower the bar for the rest.
+    """
+    last_on_its_seeds = {
+        (study.name, study.track, study.model, study.seed): study
+        for study in studies
+        if not study.unfair
+    }
+    wins = {s: s.main for s in last_on_its_seeds.values() if s.outcome in WINS and s.main}
+    others = [1.0] * (len(studies) - len(wins))
+    reported = stats.benjamini_hochberg([*map(_reported_p, wins.values()), *others])
+    if_normal = stats.benjamini_hochberg([*map(_p_below_the_floor, wins.values()), *others])
+    return {
+        study: Survival(q, q_t) for study, q, q_t in zip(wins, reported, if_normal, strict=False)
+    }
+
+
+def _reported_p(c: Comparison) -> float:
+    return 1.0 if c.p_adjusted is None else c.p_adjusted
+
+
+def _p_below_the_floor(c: Comparison) -> float:
+    """Once every pair is won, the sign-flip p can fall no further, however large the gain.
+
+    The clearest wins stop at 8 pairs, where that floor is 4 looks × 2/2⁸ = 0.031, so they would be
+    the first to fail. The t test has no floor, at the price of assuming normal differences.
+    """
+    if c.wins != c.n_idea:
+        return _reported_p(c)
+    baseline, idea = counted_scores(c)
+    return min(_reported_p(c), c.looks * stats.paired_t(idea - baseline, c.level).p_value)

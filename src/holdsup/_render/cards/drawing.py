@@ -1,0 +1,119 @@
+"""A report as a card: for a file, for a notebook, for the store."""
+
+import gzip
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Literal
+
+from holdsup._api.about import About
+from holdsup._files import write_atomically
+from holdsup._render.cards import answer, effect_plots, study_plots, tables
+from holdsup._render.cards.page import render
+from holdsup._render.cards.studies import Study, records
+from holdsup._report import Report, mains
+
+MOST_BYTES = 400_000
+MOST_HISTORY = 50
+
+_MOST_PLAIN = 150_000  # bytes of JSON; a longer report is offered compressed
+_MOST_COMPRESSIBLE = 2_000_000  # beyond this it could not fit, so no time is spent on trying
+
+Home = Literal["alone", "store", "site"]
+"""What lies beside a card, and so what it can link to: nothing, other cards, or a catalogue too."""
+
+
+@dataclass(frozen=True)
+class Download:
+    name: str
+    address: str
+
+
+def card(report: Report, history: Sequence[Report] = ()) -> str:
+    """A whole page. `history` holds the idea's studies, oldest first, with or without this one."""
+    study = Study(report)
+    studies = {other.file: other for other in map(Study, history)} | {study.file: study}
+    return draw(study, list(studies.values()))
+
+
+def notebook_card(report: Report) -> str:
+    """The card in a frame, which keeps its styles from the notebook and lets it run no script."""
+    return (
+        f'<iframe title="holdsup card" srcdoc="{escape(card(report))}" '
+        'sandbox="allow-downloads allow-popups allow-popups-to-escape-sandbox" '
+        'width="100%" height="760" style="border: 1px solid #8884; border-radius: 6px"></iframe>'
+    )
+
+
+def write_card(report: Report, history: Sequence[Report], folder: Path) -> Path:
+    """Write the card of an idea's newest study, beside those of its `history`."""
+    study = Study(report)
+    earlier = [other for other in map(Study, history) if other.file != study.file]
+    write_atomically(folder / study.file, draw(study, [*earlier, study], "store"))
+    return folder / study.file
+
+
+def draw(study: Study, history: Sequence[Study], home: Home = "alone") -> str:
+    """`history` is in order and holds `study` itself."""
+    context = {"home": home, **_contents(study.report), **_among(study, history)}
+    page = render("card.html", download=_download(study), **context)
+    if len(page.encode()) >= MOST_BYTES:
+        return render("card.html", download=None, **context)
+    return page
+
+
+def _contents(report: Report) -> dict[str, object]:
+    facts = {"Setup": list(tables.setup(report))}
+    if len(main := mains(report.comparisons)) == 1:
+        result, evidence = list(tables.result(*main)), list(tables.evidence(*main))
+        facts = {"Result": result, "Evidence": evidence, **facts}
+    figures = (
+        effect_plots.intervals(report.comparisons),
+        effect_plots.scores(report.comparisons),
+        study_plots.tuning(report),
+        study_plots.learning(report),
+        study_plots.signature(report),
+    )
+    return {
+        "report": report,
+        "about": report.idea.about if report.idea else About(),
+        "kind": answer.KINDS[report.kind],
+        "badges": answer.badges(report),
+        "stages": answer.stages(report),
+        "limitations": list(answer.limitations(report)),
+        "figures": [figure for figure in figures if figure],
+        "facts": {title: rows for title, rows in facts.items() if rows},
+        "comparisons": tables.comparisons(report),
+        "methods": tables.methods(report),
+        "overall": tables.overall(report),
+        "arms": tables.arms(report),
+        "checks": tables.checks(report.checks),
+    }
+
+
+def _among(study: Study, history: Sequence[Study]) -> dict[str, object]:
+    """The idea's other studies, and which of them speaks for this track today."""
+    all_records = records(history)
+    own = next(record for record in all_records if study in record.studies)
+    standing = {record.standing for record in all_records}
+    recent = {study, own.standing, *history[-MOST_HISTORY:]}
+    return {
+        "study": study,
+        "superseded_by": None if own.standing is study else own.standing,
+        "history": [other for other in reversed(history) if other in recent],
+        "studies": len(history),
+        "standing": standing,
+    }
+
+
+def _download(study: Study) -> Download | None:
+    # Where the card was written is a fact about one machine, and pages get published.
+    data = study.report.model_copy(update={"card": None}).model_dump_json().encode()
+    name, kind = study.file.removesuffix(".html") + ".json", "json"
+    if len(data) > _MOST_COMPRESSIBLE:
+        return None
+    if len(data) > _MOST_PLAIN:
+        data, name, kind = gzip.compress(data, 6, mtime=0), f"{name}.gz", "gzip"
+    return Download(name, f"data:application/{kind};base64,{b64encode(data).decode()}")

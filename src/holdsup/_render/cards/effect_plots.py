@@ -1,0 +1,188 @@
+"""Plots of comparisons: intervals against zero and the margin, and the scores behind them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import median
+
+from markupsafe import Markup
+
+from holdsup._protocol import wording as words
+from holdsup._protocol.judge import counted_scores
+from holdsup._protocol.wording import amount
+from holdsup._render.cards import axes
+from holdsup._render.cards.markup import abridge, clip
+from holdsup._render.cards.svg import Canvas, Figure, Panel, Point, spaced_ranks
+from holdsup._report import Comparison, mains
+from holdsup._text import spaced
+
+MOST_INTERVALS = 40
+MOST_SCORE_PANELS = 6
+MOST_RUNS = 64
+
+# Where seeds differ far more than arms, a pair's two dots would cover each other.
+_VISIBLE_GAP = 0.04  # of the axis
+_LINE = 49  # characters that fit above an interval, on a phone
+_ROW, _ROOMY_ROW = 56, 90  # pixels for an interval and its label, among many and among few
+
+
+def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
+    known = [c for c in comparisons if c.delta is not None]
+    shown = known[:MOST_INTERVALS]
+    if not shown:
+        return None
+    several = len(mains(comparisons)) > 1
+    groups: dict[str, list[Comparison]] = defaultdict(list)
+    for c in shown:
+        groups[_metric(c)].append(c)
+    levels = {words.confidence(c) for c in shown}
+    legend = [("interval", f"mean, {levels.pop() + ' ' if len(levels) == 1 else ''}interval")]
+    caption = "A gain counts only if its whole interval lies beyond zero."
+    if any(c.margin for c in shown):
+        legend.append(("zone", "margin"))
+        caption = "A gain counts only if its whole interval lies beyond the margin."
+    if any(c.rows_interval for c in shown):
+        legend.append(("rows", "interval over test rows"))
+    if any(c.role == "control" for c in shown):
+        caption += " A control keeps the idea's side effects and drops its mechanism."
+    if several:
+        caption += " Outcomes allow for the number of comparisons; the intervals do not."
+    if len(known) > len(shown):
+        caption += f" These are the first {len(shown)} of {len(known):,} comparisons."
+    panels = [Panel(title, _forest(group, several)) for title, group in groups.items()]
+    return Figure("intervals", "The effect", caption, panels, legend)
+
+
+def _forest(group: Sequence[Comparison], several: bool) -> Markup:
+    relative = all(c.baseline_mean for c in group)
+    units = [abs(c.baseline_mean or 1) / 100 if relative else 1.0 for c in group]
+    reach = [
+        value / unit
+        for c, unit in zip(group, units, strict=True)
+        for value in (c.delta or 0, c.margin, -c.margin, *_ends(c))
+    ]
+    x = axes.linear(reach, "%" if relative else "", across=True)
+    height = max(_ROW * len(group), _ROOMY_ROW * min(2, len(group)))
+    canvas = Canvas(x, axes.Axis(0, len(group)), height)
+    for index, (c, unit) in enumerate(zip(group, units, strict=True)):
+        _interval_row(canvas, c, unit, len(group) - index, _row_label(c, several))
+    ends = ("worse", "better") if group[0].higher_is_better else ("better", "worse")
+    canvas.text((x.low, 0), f"← {ends[0]}", "label", dy=36)
+    canvas.text((x.high, 0), f"{ends[1]} →", "label end", dy=36)
+    told = "; ".join(f"{_row_label(c, several)}: {spaced(c.effect)}" for c in group)
+    return canvas.finish(told, "relative change" if relative else "change")
+
+
+def _ends(c: Comparison) -> tuple[float, ...]:
+    return (*(c.interval or ()), *(c.rows_interval or ()))
+
+
+def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: str) -> None:
+    middle, upper, lower = top - 0.66, top - 0.4, top - 0.92
+    if c.margin:
+        canvas.box((-c.margin / unit, upper), (c.margin / unit, lower), "zone")
+    canvas.line((canvas.x.low, middle), (canvas.x.high, middle), "grid")
+    canvas.line((0, upper), (0, lower), "zero")
+    for span, kind, y in ((c.interval, "interval", middle), (c.rows_interval, "rows", top - 0.82)):
+        if span:
+            canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
+    canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
+    outcome = f"{amount(c.delta, c)} · {spaced(c.effect)}"
+    canvas.text((canvas.x.low, upper), abridge(label, max(12, _LINE - len(outcome))), "name", dy=-7)
+    canvas.text((canvas.x.high, upper), outcome, f"outcome end {c.effect}", dy=-7)
+
+
+def _row_label(c: Comparison, several: bool) -> str:
+    if c.role == "main" and several:
+        return _subject(c)
+    return f"{'control:' if c.role == 'control' else 'against'} {abridge(c.baseline, 40)}"
+
+
+def _metric(c: Comparison) -> str:
+    return f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}"
+
+
+def _subject(c: Comparison) -> str:
+    return abridge(c.idea, 40) + (f" on {abridge(c.task, 40)}" if c.task else "")
+
+
+def scores(comparisons: Sequence[Comparison]) -> Figure | None:
+    known = [c for c in mains(comparisons) if c.delta is not None]
+    shown = known[:MOST_SCORE_PANELS]
+    if not shown:
+        return None
+    first, paired = shown[0], all(c.paired for c in shown)
+    idea = first.idea if len({c.idea for c in shown}) == 1 else "the arm named"
+    legend = [("baseline", first.baseline), ("idea", idea)]
+    sentences = []
+    if any(c.paired for c in shown):
+        sentences.append("A line joins the two runs of one seed; it is solid where the idea won.")
+    if not paired:
+        sentences.append("Unpaired runs stand side by side, with a bar at each arm's mean.")
+    if any(max(c.n_baseline, c.n_idea) > MOST_RUNS for c in shown):
+        sentences.append(f"Of more than {MOST_RUNS} runs, {MOST_RUNS} are drawn, evenly by rank.")
+    if any(None in c.baseline_scores or None in c.idea_scores for c in shown):
+        legend.append(("diverged", "diverged, counted as the worst score"))
+    if len(known) > len(shown):
+        sentences.append(f"These are the first {len(shown)} of {len(known):,} comparisons.")
+    panels = []
+    for c in shown:
+        y = _score_axis([o for o in shown if (o.task, o.metric) == (c.task, c.metric)])
+        title = f"{_subject(c)}: " * (len(known) > 1) + _metric(c)
+        panels.append(_pairs(c, y, title) if c.paired else _strips(c, y, title))
+    title = "Each seed's pair" if paired else "Each run"
+    return Figure("scores", title, " ".join(sentences), panels, legend)
+
+
+def _score_axis(comparisons: Sequence[Comparison]) -> axes.Axis:
+    arms = [arm for c in comparisons for arm in counted_scores(c)]
+    return axes.fitting((float(end) for arm in arms for end in (arm.min(), arm.max())), 100)
+
+
+def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
+    baseline, idea = counted_scores(c)
+    differences = idea - baseline
+    order = differences.argsort() if len(idea) > MOST_RUNS else range(len(idea))
+    drawn = [order[rank] for rank in spaced_ranks(len(order), MOST_RUNS)]
+    gaps = [abs(y.share(float(idea[i])) - y.share(float(baseline[i]))) for i in drawn]
+    if any(gaps) and median(gaps) < _VISIBLE_GAP:
+        baseline, idea, y = (
+            0 * baseline,
+            differences,
+            axes.linear([0, *differences[drawn].tolist()]),
+        )
+        title += "; baseline subtracted"
+    x, x_title = axes.seeds([c.seeds[i] if c.seeds else None for i in drawn])
+    if len(idea) > MOST_RUNS:
+        x, x_title = axes.Axis(x.low, x.high), "pairs, in order of their difference"
+    canvas = Canvas(x, y)
+    radius = 4 if len(drawn) <= 16 else 3 if len(drawn) <= 32 else 2
+    for place, i in enumerate(drawn):
+        old, new = float(baseline[i]), float(idea[i])
+        won = new > old if c.higher_is_better else new < old
+        canvas.line((place, old), (place, new), "won" if won else "lost")
+        _run(canvas, (place, old), c.baseline_scores[i], "baseline", 1.15 * radius)
+        _run(canvas, (place, new), c.idea_scores[i], "idea", max(2, 0.9 * radius))
+    svg = canvas.finish(f"The idea won {c.wins} of {words.runs(c)}", x_title)
+    return Panel(title + ", log scale" * y.log, svg)
+
+
+def _strips(c: Comparison, y: axes.Axis, title: str) -> Panel:
+    names = abridge(c.baseline, 16), abridge(c.idea, 16)
+    canvas = Canvas(axes.Axis(-0.6, 1.6, list(enumerate(names))), y)
+    arms = zip(
+        ("baseline", "idea"), (c.baseline_scores, c.idea_scores), counted_scores(c), strict=True
+    )
+    for place, (arm, raw, counted) in enumerate(arms):
+        order, mean = counted.argsort(), float(counted.mean())
+        for count, rank in enumerate(spaced_ranks(len(order), MOST_RUNS)):
+            aside = (0, 0.08, -0.08, 0.16, -0.16)[count % 5]  # so that equal scores all show
+            _run(canvas, (place + aside, float(counted[order[rank]])), raw[order[rank]], arm, 3.5)
+        canvas.line((place - 0.3, mean), (place + 0.3, mean), "zero")
+    return Panel(title + ", log scale" * y.log, canvas.finish(f"The scores of {words.runs(c)}"))
+
+
+def _run(canvas: Canvas, point: Point, score: float | None, arm: str, radius: float) -> None:
+    if score is None:
+        canvas.text(point, "×", f"glyph middle {arm}", dy=5)
+    else:
+        canvas.dot(point, arm, round(radius, 1), words.number(score, 6))

@@ -1,0 +1,115 @@
+"""The store as a static site. A rebuild redraws only what changed, and touches only its own pages.
+
+Each page ends in a seal: a hash of what it was drawn from, and a hash of its name and text. The
+first says whether it is current. The second proves that it is ours and was not edited since, with
+no list of files that could be lost or fall out of step.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+
+from holdsup._errors import HoldsupError
+from holdsup._files import write_atomically, writing
+from holdsup._render.cards.catalogue import catalogue
+from holdsup._render.cards.drawing import draw
+from holdsup._render.cards.page import render
+from holdsup._render.cards.studies import Study
+from holdsup._report import Report
+from holdsup._sources.files import source_digest
+
+_STUDIES = "studies"
+_SEAL = re.compile(r"\n<!-- holdsup site (\w{16}) (\w{16}) -->\n\Z")
+
+
+@dataclass(frozen=True)
+class Page:
+    source: str
+    draw: Callable[[], str]
+
+
+@dataclass(frozen=True)
+class Built:
+    index: Path
+    studies: int
+    drawn: int
+    unchanged: int
+    removed: int
+
+
+def build(folder: Path, reports: Sequence[Report]) -> Built:
+    pages = _pages(folder, reports)
+    with writing(index := folder.absolute() / "index.html"):
+        drawn, removed = _publish(pages, (folder / _STUDIES).glob("*.html"))
+    return Built(index, len(reports), drawn, len(pages) - drawn, removed)
+
+
+def _pages(folder: Path, reports: Sequence[Report]) -> dict[Path, Page]:
+    """The index comes last, so that it never links to a page that is not there yet."""
+    studies, texts = list(map(Study, reports)), [report.model_dump_json() for report in reports]
+    histories: dict[str, list[Study]] = defaultdict(list)
+    sources: dict[str, str] = defaultdict(_renderer)
+    for study, text in zip(studies, texts, strict=True):
+        histories[study.name].append(study)
+        sources[study.name] = _digest(sources[study.name], text)
+    # A card lists its idea's other studies, so a new study redraws that idea's cards and no others.
+    pages = {
+        folder / _STUDIES / study.file: Page(
+            sources[study.name], partial(draw, study, histories[study.name], "site")
+        )
+        for study in studies
+    }
+    pages[folder / "verification.html"] = Page(_renderer(), partial(render, "verification.html"))
+    everything = _digest(_renderer(), *texts)
+    pages[folder / "index.html"] = Page(everything, partial(catalogue, studies))
+    return pages
+
+
+def _publish(pages: dict[Path, Page], present: Iterable[Path]) -> tuple[int, int]:
+    """How many pages were drawn, and how many removed."""
+    sources = {path: _sealed_source(path) for path in {*pages, *present} if path.exists()}
+    for path in pages:
+        if path in sources and sources[path] is None:
+            raise HoldsupError(
+                f"{path} is in the way: holdsup did not write it, or it was edited since. "
+                "Nothing was changed. Move that file, or name another folder."
+            )
+    stale = {path: page for path, page in pages.items() if sources.get(path) != page.source}
+    for path, page in stale.items():
+        text = page.draw()
+        seal = f"\n<!-- holdsup site {page.source} {_proof(path, text)} -->\n"
+        write_atomically(path, text + seal)
+    orphans = [path for path, source in sources.items() if source and path not in pages]
+    for path in orphans:
+        path.unlink()
+    return len(stale), len(orphans)
+
+
+def _sealed_source(path: Path) -> str | None:
+    """What a page was drawn from; None for a file that is not a page of ours as we left it."""
+    if not path.is_file():
+        return None
+    text = path.read_text(encoding="utf-8", errors="replace")
+    seal = _SEAL.search(text, max(0, len(text) - 100))
+    return seal[1] if seal and seal[2] == _proof(path, text[: seal.start()]) else None
+
+
+def _proof(path: Path, text: str) -> str:
+    # Reading turns every kind of line ending into \n, and Git may have changed them on checkout.
+    return _digest(path.name, text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _renderer() -> str:
+    """A hash of the code that draws, so that an upgrade redraws every page."""
+    return source_digest("_render", "_protocol", "_stats.py", "_text.py", "_version.py")[:16]
+
+
+def _digest(*texts: str) -> str:
+    digest = sha256()
+    for text in texts:
+        digest.update(text.encode() + b"\0")
+    return digest.hexdigest()[:16]

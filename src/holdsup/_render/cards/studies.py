@@ -1,0 +1,90 @@
+"""Studies side by side: where each is filed, and which of an idea's studies speaks for it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from holdsup._protocol.rules import FAIR, PROTOCOLS, Protocol
+from holdsup._protocol.wording import amount
+from holdsup._report import Comparison, Report, main_of
+from holdsup._store.identity import identity
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    report: Report
+
+    @property
+    def name(self) -> str:
+        return self.report.idea.name if self.report.idea else self.report.title
+
+    @cached_property
+    def file(self) -> str:
+        parts = re.findall(r"[A-Z]+[a-z0-9]*|[a-z0-9]+", self.name)
+        slug = "-".join(parts).lower()[:48].rstrip("-")
+        return f"{slug or 'idea'}-{identity(self.report)}.html"
+
+    @property
+    def track(self) -> str:
+        return self.report.design.track if self.report.design else "no track"
+
+    @property
+    def model(self) -> str | None:
+        return self.report.design.model if self.report.design else None
+
+    @property
+    def seed(self) -> int | None:
+        return self.report.design.seed if self.report.design else None
+
+    @property
+    def unfair(self) -> Protocol | None:
+        """Its protocol, if that is one whose wins do not count."""
+        protocol = PROTOCOLS[self.report.design.protocol] if self.report.design else FAIR
+        return protocol if protocol.caveat else None
+
+    @property
+    def main(self) -> Comparison | None:
+        return main_of(self.report.comparisons)
+
+    @property
+    def outcome(self) -> str:
+        return self.report.verdict or (self.main.effect if self.main else "no_verdict")
+
+    @property
+    def gain(self) -> float | None:
+        """The effect as a share of the baseline's mean, positive where the idea is better."""
+        c = self.main
+        if c is None or c.delta is None or not c.baseline_mean:
+            return None
+        return (c.delta if c.higher_is_better else -c.delta) / abs(c.baseline_mean)
+
+    @property
+    def gain_in_words(self) -> tuple[str, str]:
+        """The gain and its interval, as "+5.2%" and "+3.1% to +7.4%"."""
+        c = self.main
+        if c is None or c.delta is None:
+            return "not measured", ""
+        sign = 1 if c.higher_is_better else -1
+        ends = sorted(sign * end for end in c.interval or ())
+        return amount(sign * c.delta, c), " to ".join(amount(end, c) for end in ends)
+
+
+@dataclass(frozen=True)
+class Record:
+    """All studies of one idea on one track and model, oldest first."""
+
+    studies: Sequence[Study]
+
+    @cached_property
+    def standing(self) -> Study:
+        """The latest. A protocol that is easy to fool never displaces a fair study."""
+        return ([study for study in self.studies if not study.unfair] or self.studies)[-1]
+
+
+def records(studies: Iterable[Study]) -> list[Record]:
+    groups: dict[tuple[str, str, str | None], list[Study]] = defaultdict(list)
+    for study in studies:
+        groups[study.name, study.track, study.model].append(study)
+    return [Record(group) for group in groups.values()]

@@ -1,0 +1,182 @@
+"""A report's numbers, as lists of facts and as tables."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from holdsup._protocol import wording as words
+from holdsup._protocol.verdict import cost_ratio
+from holdsup._render.cards.markup import clip
+from holdsup._report import Arm, CheckResult, Comparison, Report, mains
+from holdsup._text import plural, spaced
+
+MOST_ROWS = 100
+
+Facts = Iterator[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class State:
+    """A cell that shows an outcome, with its sign."""
+
+    code: str
+
+
+Row = Mapping[str, str | State | None]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Row]
+    left_out: int
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> "Table | None":
+        """Without the columns that are empty throughout."""
+        every = list(rows)
+        if not every:
+            return None
+        shown = every[:MOST_ROWS]
+        columns = [name for name in shown[0] if any(row[name] for row in shown)]
+        return cls(columns, shown, len(every) - len(shown))
+
+
+def result(c: Comparison) -> Facts:
+    yield "Metric", f"{c.metric}, {words.direction(c.higher_is_better)}"
+    if c.delta is not None:
+        yield f"Mean of {c.baseline}", words.means(c)[0]
+        yield f"Mean of {c.idea}", words.means(c)[1]
+        yield "Effect", _both(c.delta, c, signed=True)
+    if c.interval:
+        yield f"{words.confidence(c)} interval", _interval(c.interval)
+    if c.rows_interval:
+        yield (
+            "Interval over test rows",
+            f"{_interval(c.rows_interval)} ({words.span(c.rows_interval, c)})",
+        )
+    yield "Margin", _both(c.margin, c) if c.margin else "none"
+
+
+def evidence(c: Comparison) -> Facts:
+    yield "Runs", words.runs(c)
+    if c.wins is not None:
+        yield "Wins", f"{c.wins:,} of {c.n_idea:,}"
+    if c.test:
+        yield "Test", f"{words.TESTS[c.test]}, two-sided"
+        yield "p", words.number(c.p_value, 3)
+    if c.p_adjusted != c.p_value:
+        reason = f" for {c.looks} looks" if c.looks > 1 else ""
+        yield f"p, adjusted{reason}", words.number(c.p_adjusted, 3)
+    if c.p_permutation is not None:
+        yield "p, by permutation", words.number(c.p_permutation, 3)
+    if c.mde is not None:
+        yield "Smallest detectable effect, at 80% power", _both(c.mde, c)
+    if c.seeds_needed:
+        yield "Seeds needed to decide", f"about {c.seeds_needed:,}"
+
+
+def setup(report: Report) -> Facts:
+    if design := report.design:
+        yield "Track", design.track
+        if design.model:
+            yield "Model", design.model
+        yield "Protocol", f"{design.protocol}, study seed {design.seed}"
+        if design.tuned_on and report.comparisons:
+            yield "Tuned on", f"{design.tuned_on}, {plural(len(design.tuning_seeds), 'seed')}"
+        if design.test_rows:
+            yield "Test rows", f"{design.test_rows:,}"
+        if design.device:
+            yield "Device", design.device
+    if ratio := cost_ratio(report.arms):
+        yield "Cost of the idea", f"{ratio:.2f}× the baseline's FLOPs"
+
+
+def comparisons(report: Report) -> Table | None:
+    """Needed only where there is more than the one that the facts describe."""
+    if len(report.comparisons) < 2:
+        return None
+    several = len(mains(report.comparisons)) > 1
+    return Table.of(_comparison(c, several) for c in report.comparisons)
+
+
+def _comparison(c: Comparison, several: bool) -> Row:
+    return {
+        "Arm": c.idea if several else None,
+        "Task": c.task,
+        "Against": c.baseline + " (control)" * (c.role == "control"),
+        "Outcome": State(c.effect),
+        "Means": " vs ".join(reversed(words.means(c))),
+        "Effect": _both(c.delta, c, signed=True),
+        "Interval": c.interval and f"{words.span(c.interval, c)} ({words.confidence(c)})",
+        "Runs": f"{c.wins} of {c.n_idea} won" if c.wins is not None else words.runs(c),
+        "p": words.number(c.p_value, 2),
+        "Adjusted p": words.number(c.p_adjusted, 2),
+        "Detectable": words.amount(c.mde, c, signed=False),
+    }
+
+
+def methods(report: Report) -> str:
+    """How the p-values of the table of comparisons were computed."""
+    if not (tests := words.tests(report.comparisons)):
+        return ""
+    several = len(mains(report.comparisons)) > 1
+    adjusted = "the number of comparisons (Holm)" if several else "the number of looks"
+    return f"Two-sided p by {tests}; adjusted for {adjusted}. Detectable: at 80% power."
+
+
+def overall(report: Report) -> Table | None:
+    return Table.of(
+        {
+            "Arm": o.idea,
+            "Against": o.baseline,
+            "Tasks": f"{o.tasks:,}",
+            "Chance that a run wins": f"{o.probability:.2f}",
+            "Interval": f"{o.interval[0]:.2f} to {o.interval[1]:.2f} ({100 * (1 - o.level):.4g}%)",
+        }
+        for o in report.overall
+    )
+
+
+def arms(report: Report) -> Table | None:
+    return Table.of(_arm(arm) for arm in report.arms if arm.knobs or arm.sweep or arm.cost)
+
+
+def _arm(arm: Arm) -> Row:
+    cost = arm.cost
+    flops = None
+    if cost and cost.flops is not None:
+        flops = "over " * bool(cost.uncounted) + f"{cost.flops:.3g}"
+    role = "" if arm.role in arm.name.lower().replace(" ", "_") else f" ({spaced(arm.role)})"
+    return {
+        "Arm": clip(arm.name, 80) + role,
+        "Chosen setting": words.setting(arm.knobs, gap="\N{NO-BREAK SPACE}"),
+        "Settings tried": f"{len(arm.sweep):,}" if arm.sweep else None,
+        "Accuracy": None if arm.accuracy is None else f"{arm.accuracy:.1%}",
+        "Parameters": f"{cost.parameters:,}" if cost and cost.parameters else None,
+        "Steps": f"{cost.steps:,}" if cost and cost.steps else None,
+        "FLOPs": flops,
+        "Seconds a run": words.number(cost.seconds, 2) if cost else None,
+    }
+
+
+def checks(results: Sequence[CheckResult]) -> Table | None:
+    # Failures first, so that a long list cannot push one off the card.
+    return Table.of(
+        {
+            "Check": check.name,
+            "Outcome": State("passed" if check.passed else "failed"),
+            "Observed": words.number(check.observed, 6),
+            "Expected": words.expectation(check),
+        }
+        for check in sorted(results, key=lambda check: check.passed)
+    )
+
+
+def _both(value: float | None, c: Comparison, *, signed: bool = False) -> str:
+    """In the metric's units, and as a share of the baseline's mean."""
+    share = words.percent(value, c, signed=signed)
+    return words.number(value, signed=signed) + (f" ({share})" if share else "")
+
+
+def _interval(interval: tuple[float, float]) -> str:
+    return " to ".join(words.number(end, signed=True) for end in interval)

@@ -1,0 +1,169 @@
+"""A report on the terminal: the answer first, then what it rests on."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from holdsup._protocol import wording as words
+from holdsup._protocol.verdict import cost_ratio, tally
+from holdsup._report import CheckResult, Comparison, Report, by_role
+from holdsup._text import plural, printable, spaced
+
+_COLOURS = {
+    "holds_up": "green",
+    "helps": "green",
+    "helps_at_a_cost": "yellow",
+    "inconclusive": "yellow",
+    "no_gain": "blue",
+    "hurts": "red",
+    "gate_failed": "red",
+}
+
+Rows = Iterator[tuple[str, str]]
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with no markup read into it and no escape sequences left in it."""
+    return Text(printable(text), style=style)
+
+
+def show(report: Report) -> None:
+    console = Console(highlight=False)
+    console.print(_layout(report))
+    if report.card:  # on one line, so that it can be clicked or copied
+        console.print(plain(f"\nCard: {report.card}"), soft_wrap=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    Console().print(table, "")
+
+
+def as_text(report: Report) -> str:
+    output = io.StringIO()
+    Console(file=output, width=100, force_jupyter=False).print(_layout(report))
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def _layout(report: Report) -> RenderableType:
+    heading = plain(report.title, "bold")
+    if report.verdict and report.kind != "audit":  # an audit endorses nothing
+        badge = f" {spaced(report.verdict).upper()} "
+        heading = Text.assemble((badge, f"bold reverse {_COLOURS[report.verdict]}"), " ", heading)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in _rows(report):
+        table.add_row(label, plain(text, "yellow" if label == "Warning" else ""))
+    return Group(heading, plain(report.summary), "", table)
+
+
+def _rows(report: Report) -> Rows:
+    for comparison in report.comparisons:
+        yield from _comparison(comparison, brief=comparison.role != "main")
+    for overall in report.overall:
+        yield "Overall", f"{words.chance(overall)}, over {overall.tasks} tasks"
+    if report.kind != "script":  # which has neither toy nor signature
+        yield from _checks(report)
+    yield from _arms(report)
+    if report.claim and report.claim.worked is not None:
+        said = "it worked" if report.claim.worked else "it did not work"
+        agrees = {True: "; holdsup agrees", False: "; holdsup DISAGREES", None: ""}
+        who = "agent" if report.kind == "implement" else "author"
+        yield "Claim", f"the {who} says that {said}{agrees[report.claim.agrees]}"
+    for warning in report.warnings:
+        yield "Warning", f"{warning.message} [{warning.code}]"
+    if report.next_step:
+        yield "Next", report.next_step
+
+
+def _comparison(c: Comparison, *, brief: bool) -> Rows:
+    label = {"main": "Effect", "equal_cost": "Equal cost", "control": "Control"}[c.role]
+    effect = spaced(c.effect)
+    interval = "no interval"
+    if c.interval:
+        interval = f"{words.confidence(c)} interval {words.span(c.interval, c)}"
+    if brief:
+        yield label, f"{effect} against {c.baseline}: {words.amount(c.delta, c)}, {interval}"
+        return
+    yield label, f"{effect}: {words.amount(c.delta, c)}, {interval}; margin {words.margin(c)}"
+    task, means = f" on {c.task}" if c.task else "", words.means(c)
+    yield (
+        "",
+        f"{c.metric}{task} ({words.direction(c.higher_is_better)}): "
+        f"{c.baseline} {means[0]}, {c.idea} {means[1]}, "
+        f"delta {words.number(c.delta, signed=True)}",
+    )
+    evidence = words.runs(c) + ("" if c.wins is None else f", {c.wins} won")
+    if c.test:
+        evidence += f"; p = {words.number(c.p_value, 2)}"
+        if c.p_adjusted != c.p_value:
+            evidence += f", adjusted {words.number(c.p_adjusted, 2)}"
+        evidence += f" ({words.TESTS[c.test]})"
+    if c.p_permutation is not None:
+        evidence += f"; by permutation {words.number(c.p_permutation, 2)}"
+    yield "", evidence
+    if c.rows_interval:
+        yield "", f"over test rows: {words.span(c.rows_interval, c)}"
+
+
+def _checks(report: Report) -> Rows:
+    if report.gate == "absent":
+        yield "Gate", "absent: no toy checks"
+    elif report.gate:
+        passed = sum(check.passed for check in report.checks)
+        yield "Gate", f"{report.gate}: {passed} of {len(report.checks)} toy checks passed"
+    yield from _each(c for c in report.checks if report.kind == "check" or not c.passed)
+    if report.mechanism == "absent":
+        yield "Mechanism", "absent: no signature was measured"
+    elif report.mechanism:
+        yield "Mechanism", spaced(report.mechanism)
+        for name, (passed, measured) in tally(report.signature).items():
+            yield "", f"{name}: passed on {passed} of {plural(measured, 'seed')}"
+    elif report.signature:
+        yield "Signature", "on one untuned run: a hint, and no reason to loosen a bound"
+        yield from _each(report.signature)
+    if report.kind == "check" and (
+        controls := [a.name for a in report.arms if a.role == "control"]
+    ):
+        yield "Controls", f"ran without error: {', '.join(controls)}"
+
+
+def _each(checks: Iterable[CheckResult]) -> Rows:
+    for check in checks:
+        mark, observed = "pass" if check.passed else "FAIL", words.number(check.observed, 6)
+        yield "", f"{mark}  {check.name}: {observed}, expected {words.expectation(check)}"
+
+
+def _arms(report: Report) -> Rows:
+    arms = by_role(report.arms)
+    if len(arms) == 2 and (base := arms["baseline"].cost) and (idea := arms["idea"].cost):
+        cost = f"{idea.seconds:.2g} s a run against {base.seconds:.2g} s"
+        if arms["baseline"].engine != arms["idea"].engine:
+            cost += ", on different engines"
+        if idea.parameters and base.parameters and idea.parameters != base.parameters:
+            cost = f"{idea.parameters:,} parameters against {base.parameters:,}; {cost}"
+        if ratio := cost_ratio(report.arms):
+            cost = f"{ratio:.2f}× the baseline's FLOPs; {cost}"
+        yield "Cost", cost
+    if shown := [f"{a.name} {a.accuracy:.1%}" for a in arms.values() if a.accuracy is not None]:
+        yield "Accuracy", ", ".join(shown)
+    if (tuned := [arm for arm in arms.values() if arm.sweep]) and (design := report.design):
+        yield "Tuning", f"on {design.tuned_on} ({words.direction(design.tuning_higher_is_better)})"
+        for arm in tuned:
+            yield "", f"{arm.name}: {words.setting(arm.knobs)} (best of {len(arm.sweep)})"
+    looped = [
+        f"the slower loop for {a.name}, as {a.engine_reason}"
+        for a in report.arms
+        if a.engine_reason
+    ]
+    if engines := {arm.engine for arm in report.arms if arm.engine}:
+        if looped and "stacked" in engines:
+            looped.append("stacked for the rest")
+        plainly = "stacked: many trials as one" if "stacked" in engines else "loop"
+        yield "Engine", "; ".join(looped) or plainly

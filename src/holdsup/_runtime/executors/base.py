@@ -1,0 +1,50 @@
+"""The executor interface."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from holdsup._worker.task import Task
+
+ATTEMPTS = 3  # at a task whose process dies under it
+
+
+@dataclass(frozen=True)
+class Startup:
+    """How a worker process starts. Its imports do not count against any time limit."""
+
+    imports: tuple[str, ...] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Defaults; the user's own environment wins."""
+
+
+class Executor(ABC):
+    @abstractmethod
+    def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+        """Yield each task's index and result as it ends. `shared` travels once per worker."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End whatever is still running."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class InProcess(Executor):
+    """For debuggers and profilers."""
+
+    def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+        for index, task in enumerate(tasks):
+            with redirect_stdout(sys.stderr):  # stdout belongs to the report
+                result = task(shared)
+            yield index, result
+
+    def close(self) -> None:
+        """Nothing outlives `run`."""

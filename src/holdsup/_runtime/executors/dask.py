@@ -1,0 +1,69 @@
+"""A Dask cluster. Each of its threads keeps a worker process, so trials share no generator."""
+
+import pickle
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from holdsup._errors import HoldsupError, import_extra
+from holdsup._runtime.executors.base import Executor, Startup
+from holdsup._runtime.executors.process import Worker
+from holdsup._worker.task import Task
+
+_WAIT = 15  # seconds, for the scheduler and for its first worker
+
+_workers: dict[tuple[str, int], Worker] = {}  # on a Dask worker: by study and thread
+
+
+class DaskCluster(Executor):
+    def __init__(self, startup: Startup, address: str) -> None:
+        self._dask = import_extra("distributed", "dask")
+        self._startup, self._address, self._study = startup, address, uuid.uuid4().hex
+        self._shared: tuple[object, Any] | None = None
+        try:
+            self._client = self._dask.Client(address, timeout=_WAIT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise HoldsupError(f"No Dask scheduler answers at {address}: {error}") from error
+        try:
+            self._client.wait_for_workers(1, timeout=_WAIT)
+        except TimeoutError as error:
+            self._client.close()
+            raise HoldsupError(f"The Dask scheduler at {address} has no workers.") from error
+
+    def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
+        if self._shared is None or shared is not self._shared[0]:
+            # Computed, not scattered, so that Dask can restore it when a worker dies.
+            self._shared = shared, self._client.submit(bytes, pickle.dumps(shared), pure=False)
+        common = self._study, self._startup, self._shared[1]
+        futures = {
+            self._client.submit(_run, *common, pickle.dumps(task), pure=False): index
+            for index, task in enumerate(tasks)
+        }
+        for future in self._dask.as_completed(futures, loop=self._client.loop):
+            try:
+                result = future.result()
+            except HoldsupError:
+                raise
+            except Exception as error:
+                raise HoldsupError(
+                    f"The Dask cluster at {self._address} failed: {error!r}. Is the same holdsup "
+                    "installed on its workers? Finished trials are kept."
+                ) from error
+            yield futures[future], result
+
+    def close(self) -> None:
+        with suppress(Exception):  # the cluster may be gone, and that was already reported
+            self._client.run(_dismiss, self._study, on_error="ignore")
+        self._client.close()
+
+
+def _run(study: str, startup: Startup, shared: bytes, task: bytes) -> Any:
+    worker = _workers.setdefault((study, threading.get_ident()), Worker(startup))
+    return worker.run(shared, pickle.loads(task))
+
+
+def _dismiss(study: str) -> None:
+    for key in [key for key in list(_workers) if key[0] == study]:
+        _workers.pop(key).close()

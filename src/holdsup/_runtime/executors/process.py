@@ -1,0 +1,110 @@
+"""One worker process, which can be timed, killed and replaced without touching any other.
+
+Every executor runs its tasks in these, on clusters too, so crashes and time limits are handled in
+one place. A pool from the standard library cannot end one task, nor tell which one crashed it.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from holdsup._errors import HoldsupError
+from holdsup._processes import end_tree
+from holdsup._runtime.executors.base import ATTEMPTS, Startup
+from holdsup._worker.task import Task
+
+
+class Worker:
+    def __init__(self, startup: Startup, environment: Mapping[str, str] | None = None) -> None:
+        self._startup, self._environment = startup, environment or {}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()  # `close` and the timer come from other threads
+        self._closed = False
+
+    def start(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed:
+                raise HoldsupError("The study was stopped.")
+            if self._process is None:
+                self._process = subprocess.Popen(
+                    # -P: a user's random.py in the working folder must not hide Python's own.
+                    [
+                        sys.executable,
+                        "-P",
+                        "-m",
+                        "holdsup._worker.serve",
+                        *self._startup.imports,
+                    ],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    env={**self._startup.environment, **os.environ, **self._environment},
+                    start_new_session=True,  # Ctrl-C is for the coordinator to handle
+                )
+                self._ready = False
+                self._shared: bytes | None = None
+            return self._process
+
+    def run(self, shared: bytes, task: Task) -> Any:
+        """Run a task on the pickled `shared` value, in a new process whenever one dies."""
+        for _ in range(ATTEMPTS):
+            process, expired = self.start(), threading.Event()
+            try:
+                failed, result = self._exchange(process, shared, task, expired)
+            except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+                self._end()
+                if expired.is_set():
+                    raise HoldsupError(
+                        f"{task.label} did not end within {task.timeout:g} s and was stopped. "
+                        "Look for an endless loop, or raise --trial-timeout."
+                    ) from None
+            else:
+                if failed:
+                    raise result
+                return result
+        raise HoldsupError(
+            f"{task.label} ended its worker process {ATTEMPTS} times (exit status "
+            f"{process.returncode}). It may have crashed in native code, or run out of memory."
+        )
+
+    def _exchange(
+        self, process: subprocess.Popen[bytes], shared: bytes, task: Task, expired: threading.Event
+    ) -> Any:
+        assert process.stdin and process.stdout
+        if not self._ready:
+            self._ready = pickle.load(process.stdout)
+        request = pickle.dumps((None if shared == self._shared else shared, task))
+        pickle.dump(request, process.stdin)  # as bytes, which the listening thread only passes on
+        process.stdin.flush()
+        self._shared = shared
+        if task.timeout is None:
+            return pickle.load(process.stdout)
+
+        def expire() -> None:
+            expired.set()
+            self._end()
+
+        timer = threading.Timer(task.timeout, expire)
+        timer.start()
+        try:
+            return pickle.load(process.stdout)
+        finally:
+            timer.cancel()
+
+    def _end(self) -> None:
+        with self._lock:
+            if (process := self._process) is not None:
+                self._process = None
+                if process.poll() is None:
+                    end_tree(process.pid)
+                with suppress(OSError), process:  # closes the pipes and waits
+                    pass
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._end()

@@ -1,0 +1,72 @@
+"""The runner for ideas: which trials share a stack, and what goes into their key."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from holdsup._protocol.trial import Outcome, Request, Trial, arm_key
+from holdsup._report import Arm
+from holdsup._runtime.caching import CachingRunner, Job
+from holdsup._runtime.executors import Executor
+from holdsup._runtime.progress import Meter
+from holdsup._store import Store
+from holdsup._worker.messages import Preflight, Stacking, TrialGroup
+from holdsup._worker.task import Task
+
+
+class IdeaRunner(CachingRunner):
+    def __init__(
+        self,
+        preflight: Preflight,
+        store: Store,
+        executor: Executor,
+        meter: Meter,
+        timeout: float | None,
+    ) -> None:
+        super().__init__(preflight.setup, store, executor, meter)
+        self._preflight, self._timeout = preflight, timeout
+        self._unstacked: dict[str, str] = {}
+
+    def note_engine(self, arm: Arm) -> None:
+        """Write into an arm's record whether it was stacked throughout, and if not, why."""
+        facts = self._preflight.arms[arm_key(arm.role, arm.name)]
+        arm.engine_reason = facts.loop_reason or self._unstacked.get(arm.name)
+        arm.engine = "stacked" if facts.stacking and not arm.engine_reason else "loop"
+
+    def train(self, requests: Sequence[Request]) -> list[list[Outcome]]:
+        results = super().train(requests)
+        for request, outcomes in zip(requests, results, strict=True):
+            if reason := next((o.unstacked for o in outcomes if o.unstacked), None):
+                self._unstacked[request.arm.name] = f"in some rounds {reason}"
+        return results
+
+    def jobs(self, request: Request) -> Iterator[Job]:
+        arm, preflight = request.arm, self._preflight
+        facts, baseline = preflight.arms[arm.key], preflight.arms["baseline"]
+        for positions in _groups(request.trials, facts.stacking):
+            trials = [request.trials[position] for position in positions]
+            group = TrialGroup(arm.key, trials, facts.stacking is not None, arm.stretch)
+            # Regrouping a stack can move scores in their last digits, so it is all in the key.
+            identity = [
+                (preflight.setup.software, preflight.setup.device, preflight.setup.constant_rate),
+                (preflight.track.fingerprint.syntax, facts.fingerprint.syntax),
+                baseline.fingerprint.syntax if any(trial.partner for trial in trials) else None,
+                (group.stacked, group.stretch),
+                [(t.knobs, t.seed, t.purpose, t.partner, t.keep_weights) for t in trials],
+            ]
+            label = f"A trial of {arm.name} (seed {trials[0].seed}, {dict(trials[0].knobs)})"
+            task = Task("holdsup._worker.training:train", group, label, self._timeout)
+            yield Job(positions, identity, task)
+
+
+def _groups(trials: Sequence[Trial], stacking: Stacking | None) -> Iterator[list[int]]:
+    """The positions of the trials that share a stack."""
+    if stacking is None:
+        yield from ([position] for position in range(len(trials)))
+        return
+    alike = defaultdict(list)
+    for position, trial in enumerate(trials):
+        alike[repr([trial.knobs[name] for name in stacking.shared_knobs])].append(position)
+    for positions in alike.values():
+        size = math.ceil(len(positions) / math.ceil(len(positions) / stacking.size))
+        yield from (positions[start : start + size] for start in range(0, len(positions), size))

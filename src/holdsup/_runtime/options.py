@@ -1,0 +1,98 @@
+"""The options of a study of an idea."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from holdsup._errors import HoldsupError, unknown
+from holdsup._protocol.margin import Margin
+from holdsup._protocol.rules import DEFAULT_SEEDS, Rules, protocol_named
+from holdsup._runtime.executors import Executor, Startup, check_timeout, executor_for
+from holdsup._text import command_line
+
+if TYPE_CHECKING:
+    from holdsup._report import ProtocolName
+    from holdsup._worker.messages import Engine
+
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    # glibc would hand each step's tensors back to the kernel, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # cuBLAS needs this to repeat its results
+}
+_NOT_IN_COMMAND = {"idea", "confirm", "workers", "cluster", "trial_timeout", "store", "progress"}
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments of `holdsup.run`."""
+
+    idea: object
+    track: object = None
+    target: str | None = None
+    task: str | None = None
+    model: str | None = None
+    baseline: object = None
+    margin: str | float | None = None
+    seed: int = 0
+    max_seeds: int = DEFAULT_SEEDS
+    protocol: ProtocolName = "fair"
+    confirm: bool = False
+    force: bool = False
+    engine: Engine = "auto"
+    device: str = "cpu"
+    workers: int | None = None
+    cluster: str | None = None
+    trial_timeout: float | None = None
+    store: str | Path = ".holdsup"
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        check_timeout(self.trial_timeout, self.workers)
+        if self.engine not in (engines := ("auto", "loop", "stacked")):
+            raise unknown("engine", self.engine, engines)
+        if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", self.device):
+            raise unknown("device", self.device, ("cpu", "cuda", "mps"))
+        if self.confirm and self.seed:
+            raise HoldsupError("--confirm picks an unused seed itself; drop --seed.")
+        self.rules()  # refuses bad ones before any work is done
+
+    def rules(self, track_margin: str | float = 0) -> Rules:
+        protocol = protocol_named(self.protocol)
+        margin = next(m for m in (self.margin, protocol.margin, track_margin) if m is not None)
+        return Rules(Margin.parse(margin), protocol, self.seed, self.max_seeds)
+
+    @property
+    def startup(self) -> Startup:
+        slow = ("holdsup._worker.warm_up",) if self.trial_timeout else ()
+        return Startup(("holdsup._worker.training", *slow), _WORKER_ENVIRONMENT)
+
+    def local_workers(self) -> Executor:
+        """Local workers: they load and rehearse the idea, and without a cluster also train it."""
+        alone = self.cluster or (self.workers is None and self.device != "cpu")
+        return executor_for(self.startup, workers=1 if alone else self.workers)
+
+    def command(self, verb: str) -> str:
+        """What repeats this study: a shell command, or Python if an object was passed."""
+        changed = {
+            field.name: value
+            for field in fields(self)
+            if field.name not in _NOT_IN_COMMAND
+            and (value := getattr(self, field.name)) != field.default
+        }
+        if not all(isinstance(x, str | Path | int | float) for x in (self.idea, *changed.values())):
+            arguments = "".join(f", {name}={_in_python(x)}" for name, x in changed.items())
+            return f"holdsup.{verb}({_in_python(self.idea)}{arguments})"
+        return command_line(verb, self.idea, **changed)
+
+
+def _in_python(value: object) -> str:
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, str | Path | int | float):
+        return repr(str(value) if isinstance(value, Path) else value)
+    return f"{type(value).__name__}(...)"

@@ -1,0 +1,1 @@
+"""Finding, freezing and fingerprinting users' code and files."""

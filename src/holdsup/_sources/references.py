@@ -1,0 +1,105 @@
+"""How the user names an idea or a track, in a form that can be sent to a worker."""
+
+import ast
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from holdsup._errors import HoldsupError, unknown
+from holdsup._sources.files import PACKAGE
+
+
+@dataclass(frozen=True)
+class Installed:
+    """In one of holdsup's own modules."""
+
+    module: str
+    attribute: str | None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class InFile:
+    path: Path
+    attribute: str | None
+
+
+@dataclass(frozen=True)
+class Pickled:
+    """A class or an instance that was passed to a Python twin."""
+
+    data: bytes
+    fingerprint: str
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """The source of its methods, which in a notebook lies in no file."""
+
+
+Reference = Installed | InFile | Pickled
+
+STANDARD_BASELINE = Installed("holdsup._api.idea", "Idea")
+
+
+def bundled_ideas() -> dict[str, str]:
+    """Each bundled idea's name and title."""
+    folder = PACKAGE / "ideas"
+    names = [found.name for found in pkgutil.iter_modules([str(folder)]) if found.name[0] != "_"]
+    docs = (ast.get_docstring(ast.parse((folder / f"{name}.py").read_bytes())) for name in names)
+    return {
+        name.replace("_", "-"): (doc or "").partition("\n")[0]
+        for name, doc in zip(names, docs, strict=True)
+    }
+
+
+def idea_reference(given: object) -> Reference:
+    if not isinstance(given, str | Path):
+        return _pickled(given)
+    name, attribute = _split(str(given))
+    if name == "baseline":
+        return STANDARD_BASELINE
+    if Path(name).suffix or len(Path(name).parts) > 1:
+        return _in_file(name, attribute)
+    bundled = name.lower().replace("_", "-")
+    if bundled in bundled_ideas():
+        module = f"holdsup.ideas.{bundled.replace('-', '_')}"
+        return Installed(module, attribute, None if attribute else bundled)
+    if Path(f"{name}.py").is_file():
+        return _in_file(f"{name}.py", attribute)
+    raise HoldsupError(f"{unknown('bundled idea', name, bundled_ideas())} Or name a .py file.")
+
+
+def track_reference(given: object, built_in: Mapping[str, str], folder: Path = Path()) -> Reference:
+    """`built_in` gives each built-in track's class, as "module:name"."""
+    if not isinstance(given, str | Path):
+        return _pickled(given)
+    name, attribute = _split(str(given))
+    if Path(name).suffix:
+        return _in_file(str(folder / name), attribute)
+    if (name := name.lower()) not in built_in:
+        raise HoldsupError(f"{unknown('track', name, built_in)} Or name a table, or a .py file.")
+    module, attribute = built_in[name].split(":")
+    return Installed(module, attribute, name)
+
+
+def names_table(track: object) -> bool:
+    return isinstance(track, str | Path) and Path(_split(str(track))[0]).suffix not in ("", ".py")
+
+
+def _split(text: str) -> tuple[str, str | None]:
+    name, colon, attribute = text.rpartition(":")
+    return (name, attribute) if colon and attribute.isidentifier() else (text, None)
+
+
+def _in_file(name: str, attribute: str | None) -> InFile:
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise HoldsupError(f"There is no file {name}.")
+    if path.suffix != ".py":
+        raise HoldsupError(f"{name} is not a Python file. Data goes after --track.")
+    return InFile(path.resolve(), attribute)
+
+
+def _pickled(thing: object) -> Pickled:
+    from holdsup._sources.pickling import pickled  # only what was passed an object has torch loaded
+
+    return Pickled(*pickled(thing))

@@ -1,0 +1,137 @@
+"""The store: one SQLite file of finished work and reports, written by the coordinator only."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from holdsup._errors import HoldsupError
+from holdsup._files import FORBIDDEN, FULL, explained
+from holdsup._report import Report
+from holdsup._store.identity import identity
+
+DEFAULT_STORE = ".holdsup"
+FORMAT = 1
+
+_FILE = "store.sqlite"
+_PATIENCE = 60  # seconds to wait for another command's write
+_LOCKS = (
+    "Another program holds it locked, or its file system has no locks, as some network drives do "
+    "not. End that program, or name a --store on a local disk."
+)
+_DAMAGED = f"{_FILE} is damaged. Restore it from a backup, or name another --store."
+# By the start of SQLite's name for an error.
+_CURES = {
+    ("SQLITE_FULL",): FULL,
+    ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM"): FORBIDDEN,
+    ("SQLITE_BUSY", "SQLITE_IOERR_LOCK", "SQLITE_IOERR_RDLOCK", "SQLITE_IOERR_UNLOCK"): _LOCKS,
+    ("SQLITE_CORRUPT", "SQLITE_NOTADB"): _DAMAGED,
+}
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS results (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS reports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL,
+    identity TEXT NOT NULL UNIQUE,
+    report TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS reports_by_name ON reports (name);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Store:
+    """Every write is one transaction, so a kill or a full disk loses nothing that was finished.
+
+    SQLite's rollback journal is kept, because its write-ahead log fails on network file systems.
+    """
+
+    def __init__(self, folder: str | Path = DEFAULT_STORE) -> None:
+        self.folder = Path(folder).absolute()
+        with self.explaining_failure():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self.folder / _FILE, _PATIENCE, isolation_level=None)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                self._db.close()
+                raise HoldsupError(
+                    f"The store {self.folder} was written by a newer holdsup (format {version}; "
+                    f"this one reads up to {FORMAT}). Upgrade holdsup, or name another --store."
+                )
+            if version < FORMAT:
+                self._db.executescript(_SCHEMA)
+
+    @staticmethod
+    def exists(folder: str | Path) -> bool:
+        return (Path(folder) / _FILE).is_file()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    @contextmanager
+    def explaining_failure(self) -> Iterator[None]:
+        """Turn a failed read or write in the store's folder into an error that says what to do."""
+        try:
+            yield
+        except OSError as error:
+            raise HoldsupError(f"Cannot use the store {self.folder}: {explained(error)}") from error
+        except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", "")
+            cure = "".join(f" {text}" for names, text in _CURES.items() if name.startswith(names))
+            raise HoldsupError(f"Cannot use the store {self.folder}: {error}.{cure}") from error
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        with self.explaining_failure():
+            return self._db.execute(sql, values).fetchall()
+
+    def result(self, key: str) -> bytes | None:
+        rows = self._query("SELECT CAST(value AS BLOB) FROM results WHERE key = ?", key)
+        return rows[0][0] if rows else None
+
+    def keep_result(self, key: str, value: str) -> None:
+        """Keep `value`, unless another command was first."""
+        self._query("INSERT OR IGNORE INTO results VALUES (?, ?)", key, value)
+
+    def drop_result(self, key: str) -> None:
+        self._query("DELETE FROM results WHERE key = ?", key)
+
+    def keep_report(self, report: Report) -> None:
+        """File a study's report as the latest. It replaces only a repeat of the same study."""
+        assert report.idea is not None
+        sql = "INSERT OR REPLACE INTO reports (name, identity, report) VALUES (?, ?, ?)"
+        self._query(sql, report.idea.name, identity(report), report.model_dump_json())
+
+    def reports(self, name: str | None = None) -> list[Report]:
+        """The reports of all ideas, or of the one with this name, oldest first."""
+        return [self._parsed(*row) for row in self.report_rows(name)]
+
+    def report_rows(self, name: str | None = None) -> list[tuple[int, str, bytes]]:
+        sql = "SELECT id, name, CAST(report AS BLOB) FROM reports WHERE ?1 IS NULL OR name = ?1"
+        return self._query(f"{sql} ORDER BY id", name)
+
+    def _parsed(self, number: int, name: str, text: bytes) -> Report:
+        try:
+            return Report.model_validate_json(text)
+        except ValidationError as error:
+            # Passing over it in silence could hide a failure, or an earlier attempt.
+            raise HoldsupError(
+                f"Report {number} in {self.folder}, on {name!r}, is damaged or from a newer "
+                f"holdsup. Upgrade holdsup, or remove it: sqlite3 {_FILE} "
+                f"'DELETE FROM reports WHERE id = {number}'"
+            ) from error
+
+
+def stored_reports(folder: str | Path, name: str | None = None) -> list[Report]:
+    """As `Store.reports`, but it creates no store."""
+    if not Store.exists(folder):
+        return []
+    with Store(folder) as store:
+        return store.reports(name)

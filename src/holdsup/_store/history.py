@@ -1,0 +1,65 @@
+"""What an idea's earlier studies say about a new one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from holdsup._protocol.rules import first_seed
+from holdsup._report import Caution, Report, main_of
+
+
+def number_attempt(report: Report, history: Sequence[Report]) -> Iterator[Caution]:
+    """Set `report.attempt`. A failed gate saw no evaluation seed, so mending it costs none."""
+    assert report.design
+    if not report.comparisons:
+        return
+    track = report.design.track
+    studies = [
+        r for r in (*history, report) if r.comparisons and r.design and r.design.track == track
+    ]
+    versions = _versions(studies)
+    here = [v for v, r in zip(versions, studies, strict=True) if _seeds(r) == _seeds(report)]
+    attempts = list(dict.fromkeys(here))
+    report.attempt = attempts.index(versions[-1]) + 1
+    if len(attempts) > 1:
+        fresh = "--confirm" if report.kind == "run" else "another --seed"
+        yield Caution(
+            code="repeat_attempt",
+            message=f"this is attempt {report.attempt} of {len(attempts)} on the same evaluation "
+            f"seeds, and every edit is another chance to be lucky on them. Check it with {fresh}.",
+        )
+    elsewhere = {
+        _seeds(r): r.verdict
+        for version, r in zip(versions, studies, strict=True)
+        if version == versions[-1] and _question(r) == _question(report)
+    }
+    if others := sorted({v for v in elsewhere.values() if v and v != report.verdict}):
+        yield Caution(
+            code="other_seeds_disagree",
+            message=f"on other study seeds, this same idea came out as {' and '.join(others)}.",
+        )
+
+
+def _versions(studies: Sequence[Report]) -> list[int]:
+    """Each study's version of the idea. An edit that changed no score makes no new one."""
+    first: dict[object, int] = {}
+    versions = []
+    for index, study in enumerate(studies):
+        scores = repr([(c.baseline_scores, c.idea_scores) for c in study.comparisons])
+        marks = study.idea and study.idea.fingerprint, (scores, study.verdict)
+        versions.append(next((first[mark] for mark in marks if mark in first), index))
+        first = dict.fromkeys(marks, versions[-1]) | first
+    return versions
+
+
+def _seeds(report: Report) -> int | None:
+    return first_seed(report.design.seed) if report.design else None
+
+
+def _question(report: Report) -> object:
+    design, main = report.design, main_of(report.comparisons)
+    return design and main and (design.model, design.protocol, design.margin, main.baseline)
+
+
+def unused_seed(candidates: Iterable[int], history: Sequence[Report]) -> int:
+    """The first study seed whose trials neither a stored report nor the default seed has seen."""
+    used = {first_seed(0), *map(_seeds, history)}
+    return next(seed for seed in candidates if first_seed(seed) not in used)

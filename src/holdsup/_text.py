@@ -1,0 +1,36 @@
+"""Small things that every message needs."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def spaced(code: str) -> str:
+    """As "no gain" for no_gain."""
+    return code.replace("_", " ")
+
+
+def printable(text: str) -> str:
+    """Users' text, with no escape sequence left in it."""
+    return _CONTROL_CHARACTERS.sub("", text)
+
+
+def command_line(*arguments: object, **flags: object) -> str:
+    """A holdsup command. A flag that is True stands alone, and one with a list is repeated."""
+    words = ["holdsup", *arguments]
+    for name, given in flags.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+    return shlex.join(map(str, words))

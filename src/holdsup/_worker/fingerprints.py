@@ -1,0 +1,58 @@
+"""Fingerprints of a track and of an arm: they change whenever their trials' results might."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from holdsup._api.idea import Idea
+from holdsup._data.encoding import EncodedTable
+from holdsup._digest import digest
+from holdsup._sources.files import source_digest
+from holdsup._sources.references import InFile, Installed, Pickled, Reference
+from holdsup._worker import loading
+from holdsup._worker.loaded import LoadedArm, LoadedStudy
+from holdsup._worker.messages import Fingerprint
+from holdsup._worker.workload import content
+
+
+def track_fingerprint(loaded: LoadedStudy, files: Iterable[str]) -> Fingerprint:
+    workload, source, rows = loaded.workload, loaded.track_source, None
+    if isinstance(source, InFile | Pickled):  # it may read files in ways that Python does not see
+        data = workload.splits(0)
+        rows = content([data.train, data.validation, data.test])
+    holdout = loaded.setup.seed if workload.is_split_by_study else None
+    rest = rows, type(workload.track).__qualname__, workload.model_name, holdout
+    return Fingerprint(*(digest([code, *rest]) for code in _code(loaded, source, files)))
+
+
+def arm_fingerprint(loaded: LoadedStudy, arm: LoadedArm, files: Iterable[str]) -> Fingerprint:
+    if type(arm.idea) is Idea:  # the standard baseline is shared between ideas
+        return Fingerprint(*[digest(repr(arm.idea._arguments))] * 2)
+    rest = type(arm.idea).__qualname__, arm.part
+    return Fingerprint(*(digest([code, *rest]) for code in _code(loaded, arm.reference, files)))
+
+
+def _code(
+    loaded: LoadedStudy, reference: Reference | EncodedTable, files: Iterable[str]
+) -> list[object]:
+    """All that `reference` is made of: once by its text, and once by its syntax."""
+    if isinstance(reference, EncodedTable):
+        return [reference.fingerprint] * 2
+    if isinstance(reference, Installed):
+        bundled = source_digest("ideas", "methods") if ".ideas." in reference.module else None
+        return [(reference.module, reference.attribute, bundled)] * 2
+    snapshot = loaded.setup.snapshot
+    entries = {
+        source: snapshot.imports(loading.module_of(source, snapshot))
+        for source in (loaded.setup.idea, loaded.setup.baseline, loaded.track_source)
+        if isinstance(source, InFile)
+    }
+    # A module that no import statement leads to was loaded by name: anyone may depend on it.
+    names = snapshot.imports(*(snapshot.modules.keys() - set().union(*entries.values())))
+    if isinstance(reference, InFile):
+        names |= entries[reference]
+    entry = reference.fingerprint if isinstance(reference, Pickled) else reference.attribute
+    data = sorted((Path(path).name, snapshot.files[path].digest) for path in files)
+    return [
+        (entry, {name: snapshot.modules[name].source.hex() for name in names}, data),
+        (entry, {name: snapshot.modules[name].syntax() for name in names}, data),
+    ]

@@ -1,0 +1,91 @@
+"""Counting floating-point operations, and naming those that cannot be counted."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils.flop_counter import flop_registry
+
+from holdsup._worker.torch_private import Observer, tree_leaves
+
+_MOVES_DATA = re.compile(
+    r"_?(empty|zeros?|ones|full|new_|fill|copy|to_copy|clone|cat|stack|index$|index_select|lift|"
+    r"detach|unsafe_|local_scalar|scalar_tensor|arange|select_backward|slice_backward|resize|set_)"
+)
+_FACTORISES = re.compile(
+    r"(^|_)(svd|eig\w*|qr|cholesky|lu|solve|inv|inverse|det|slogdet|lstsq|pinv|matrix_exp)(_|$)"
+)
+_HEAVY = re.compile(r"mm(_|$)|matmul|conv(?!ert)|rnn|lstm|attention|dist|trilinear|sparse|product")
+_PER_FACTORISATION = 10  # times m·n·min(m, n): between a Cholesky and a full SVD
+
+
+class FlopCounter(Observer):
+    """Products and convolutions by torch's formulas, and one operation an element for the rest."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.flops = 0.0
+        self.uncounted: set[str] = set()
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        # Without these libraries, fused kernels such as the LSTM's fall apart into countable ones.
+        backends: list[Any] = [torch.backends.mkldnn, torch.backends.cudnn]
+        before = [backend.enabled for backend in backends]
+        try:
+            for backend in backends:
+                backend.enabled = False
+            with self, _WatchForNumpy(self.uncounted):
+                yield
+        finally:
+            for backend, enabled in zip(backends, before, strict=True):
+                backend.enabled = enabled
+
+    def observe(self, op: Any, args: Any, kwargs: Any, result: Any) -> None:
+        packet = op.overloadpacket
+        if op.is_view or op.namespace == "profiler" or _MOVES_DATA.match(packet.__name__):
+            return
+        if packet in flop_registry:
+            self.flops += flop_registry[packet](*args, **kwargs, out_val=result)
+        elif (
+            op.namespace == "aten" and (flops := _flops(packet.__name__, args, result)) is not None
+        ):
+            self.flops += flops
+        else:
+            self.uncounted.add(str(packet))
+
+
+def _flops(name: str, args: Any, result: Any) -> float | None:
+    tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor)]
+    largest = max((tensor.numel() for tensor in tensors), default=0)
+    if name.startswith(("_foreach_", "_fused_")):
+        return sum(tensor.numel() for tensor in args[0])
+    if name.rstrip("_") in ("mv", "addmv", "addr", "dot", "vdot"):
+        return 2 * largest
+    if name.rstrip("_") in ("addmm", "baddbmm", "addbmm"):
+        return float(2 * args[1].numel() * args[2].shape[-1])
+    if name.startswith("_scaled_dot_product"):
+        backward = name.endswith("backward")
+        query, key = args[1:3] if backward else args[:2]
+        return float((10 if backward else 4) * query.numel() * key.shape[-2])
+    if name.startswith("_fft"):
+        return 5 * largest * math.log2(max(2, math.prod(args[0].shape[d] for d in args[1])))
+    if _FACTORISES.search(name) and tensors[0].ndim >= 2:
+        return _PER_FACTORISATION * largest * min(tensors[0].shape[-2:])
+    return None if _HEAVY.search(name) and "cell" not in name else largest
+
+
+class _WatchForNumpy(TorchFunctionMode):
+    def __init__(self, uncounted: set[str]) -> None:
+        super().__init__()
+        self._uncounted = uncounted
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.numpy, Tensor.__array__):
+            self._uncounted.add("code in NumPy")
+        return func(*args, **(kwargs or {}))

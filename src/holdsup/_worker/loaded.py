@@ -1,0 +1,176 @@
+"""A study's track and arms, loaded in this process."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from holdsup._api.idea import Idea
+from holdsup._api.track import Track
+from holdsup._data.encoding import EncodedTable
+from holdsup._errors import HoldsupError
+from holdsup._protocol.trial import BASELINE, arm_key
+from holdsup._sources.files import files_read, source_digest
+from holdsup._sources.references import (
+    STANDARD_BASELINE,
+    InFile,
+    Installed,
+    Reference,
+    track_reference,
+)
+from holdsup._sources.snapshot import Importer
+from holdsup._tracks import DEFAULT_TRACK, HOMES
+from holdsup._tracks.table import TableTrack
+from holdsup._worker import loading
+from holdsup._worker.blame import blaming
+from holdsup._worker.messages import Setup
+from holdsup._worker.streams import seed_globals, undisturbed
+from holdsup._worker.workload import Workload
+
+if TYPE_CHECKING:
+    from holdsup._report import ArmRole
+
+
+@dataclass(frozen=True)
+class LoadedArm:
+    name: str
+    role: "ArmRole"
+    idea: Idea
+    reference: Reference
+    """What was loaded to get it."""
+    part: str = ""
+    """How it is reached from there, if it is that idea's baseline or control."""
+
+
+def software() -> str:
+    """All installed code that decides a trial's result, the engines' included."""
+    own = source_digest("_api", "_tracks", "_worker")[:12]
+    return f"torch {torch.__version__.partition('+')[0]}, trainer {own}"
+
+
+class LoadedStudy:
+    def __init__(self, setup: Setup) -> None:
+        if setup.software not in (None, software()):
+            raise HoldsupError(
+                f"A worker has {software()}, but the study began on {setup.software}. "
+                "Install the same holdsup and torch everywhere, and repeat the command."
+            )
+        self.setup, self.device = setup, _available(setup.device)
+        references = setup.idea, setup.baseline, setup.track
+        for reference in references:
+            if isinstance(reference, InFile):
+                loading.module_of(reference, setup.snapshot)
+        self._importer = Importer(setup.snapshot)
+        with self.open():
+            seed_globals(0, "model", self.device)  # for what a module draws as it is imported
+            # The track comes first where it can, so that what the idea reads is not charged to it.
+            if setup.track is not None:
+                self._load_track(setup.track)
+            with files_read() as self.read_by_arms, loading.leaving_others_alone("The idea"):
+                self.arms = self._load_arms()
+            self.baseline, self.idea = self.arms["baseline"], self.arms["idea"]
+            if setup.track is None:
+                self._load_track(self._ideas_track())
+                self.read_by_track |= self.read_by_arms
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """One thread, so that a result does not depend on the cores; then put everything back."""
+        threads, deterministic = torch.get_num_threads(), torch.backends.cudnn.deterministic
+        torch.set_num_threads(1)
+        torch.backends.cudnn.deterministic = True
+        try:
+            with self._importer.active(), undisturbed(self.device), torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.backends.cudnn.deterministic = deterministic
+
+    def blaming(self, arm: LoadedArm) -> AbstractContextManager[None]:
+        return blaming(arm.name, arm.idea, self._describe_track)
+
+    def _describe_track(self) -> str:
+        x, y = self.workload.splits(0).train
+        shapes = [f"{('batch', *t.shape[1:])}".replace("'", "") for t in (x, y)]
+        model = " ".join(repr(self.workload.base_model(0)).split())
+        return (
+            f"In case the idea does not fit the track: on {self.track_name}, x has shape "
+            f"{shapes[0]}, y has {shapes[1]} ({y.dtype}), and the model is {model[:400]}. "
+            "--track names another."
+        )
+
+    def _load_arms(self) -> dict[str, LoadedArm]:
+        reference = self.setup.idea
+        idea = loading.load(reference, Idea, self.setup.snapshot)
+        own = LoadedArm(_name(idea, reference), "idea", idea, reference)
+        rivals = [self._load_baseline(idea)]
+        for name, control in loading.controls_of(idea).items():
+            rivals.append(LoadedArm(name, "control", control, reference, f"control {name}"))
+        arms = {own.name: own}  # the idea keeps its name
+        for arm in rivals:
+            role = "control" if arm.role == "control" else "as baseline"
+            name = f"{arm.name} ({role})" if arm.name in arms else arm.name
+            arms[name] = replace(arm, name=name)
+        in_order = sorted(arms.values(), key=lambda arm: arm.role != "baseline")
+        return {arm_key(arm.role, arm.name): arm for arm in in_order}
+
+    def _load_baseline(self, idea: Idea) -> LoadedArm:
+        if self.setup.baseline is None and idea.baseline is not None:
+            with blaming(f"The baseline of {type(idea).__name__}"):
+                baseline = loading.instance_of(idea.baseline, Idea)
+            return LoadedArm(
+                _name(baseline, None), "baseline", baseline, self.setup.idea, "baseline"
+            )
+        reference = self.setup.baseline or STANDARD_BASELINE
+        baseline = loading.load(reference, Idea, self.setup.snapshot)
+        return LoadedArm(_name(baseline, reference), "baseline", baseline, reference)
+
+    def _ideas_track(self) -> Reference:
+        folder = self.setup.idea.path.parent if isinstance(self.setup.idea, InFile) else Path()
+        return track_reference(self.idea.idea.track or DEFAULT_TRACK, HOMES, folder)
+
+    def _load_track(self, source: Reference | EncodedTable) -> None:
+        setup, self.track_source = self.setup, source
+        with files_read() as self.read_by_track:
+            track: Track
+            if isinstance(source, EncodedTable):
+                track, self.track_name = TableTrack(source), source.name
+            else:
+                track = loading.load(source, Track, setup.snapshot)
+                self.track_name = _given_name(source) or type(track).__name__
+            with blaming(self.track_name):
+                self.workload = Workload(
+                    track,
+                    setup.model,
+                    study_seed=setup.seed,
+                    device=setup.device,
+                    constant_rate=setup.constant_rate,
+                )
+
+
+def _given_name(reference: Reference | None) -> str | None:
+    return reference.name if isinstance(reference, Installed) else None
+
+
+def _name(idea: Idea, reference: Reference | None) -> str:
+    fixed = ", ".join(f"{k}={v!r}" for k, v in idea._arguments[1].items())
+    if type(idea) is Idea and not fixed:
+        return BASELINE
+    name = _given_name(reference) or type(idea).__name__
+    return f"{name}({fixed})" if fixed else name
+
+
+def _available(name: str) -> torch.device:
+    device = torch.device(name)
+    module = torch.get_device_module(device)
+    if device.type != "cpu" and not (
+        module.is_available() and (device.index or 0) < module.device_count()
+    ):
+        raise HoldsupError(
+            f"--device {name}: torch {torch.__version__} finds no such device here. "
+            "Use --device cpu, or a machine and a build of torch that have one."
+        )
+    return device

@@ -1,0 +1,128 @@
+"""What the coordinator and its workers tell each other about a study, as plain values."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from holdsup._api.check import Check
+from holdsup._api.knob import Value
+from holdsup._data.encoding import EncodedTable, Note
+from holdsup._protocol.trial import ArmSpec, Outcome, Trial
+from holdsup._sources.references import Reference
+from holdsup._sources.snapshot import Snapshot
+
+Engine = Literal["auto", "loop", "stacked"]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a worker needs to rebuild the track and every arm."""
+
+    idea: Reference
+    baseline: Reference | None
+    track: Reference | EncodedTable | None
+    """Where `baseline` or `track` is None, the idea's own choice holds."""
+    model: str | None = None
+    seed: int = 0
+    device: str = "cpu"
+    constant_rate: bool = False
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    software: str | None = None
+    """What the preflight ran on. A worker with anything else would compute something else."""
+
+
+@dataclass(frozen=True)
+class PreflightOptions:
+    """What a preflight should do besides loading."""
+
+    engine: Engine = "auto"
+    full_rehearsal: bool = False
+    carry_files: bool = False
+
+
+@dataclass(frozen=True)
+class Stacking:
+    size: int
+    """The most trials that fit in a stack."""
+    shared_knobs: tuple[str, ...]
+    """Knobs that must be equal throughout a stack."""
+
+
+class Fingerprint(NamedTuple):
+    text: str
+    """Changes with any edit. It names a version of the code, in reports and in the ledger."""
+    syntax: str
+    """Ignores comments and layout. Trials are keyed by it."""
+
+
+@dataclass(frozen=True)
+class ArmFacts:
+    spec: ArmSpec
+    fingerprint: Fingerprint
+    stacking: Stacking | None
+    loop_reason: str | None
+
+
+@dataclass(frozen=True)
+class TrackFacts:
+    name: str
+    model: str
+    fingerprint: Fingerprint
+    metric: str
+    higher_is_better: bool
+    margin: str | float
+    classic_rates: tuple[float, ...]
+    test_rows: int | None
+
+
+@dataclass(frozen=True)
+class Preflight:
+    """What loading and rehearsing a study showed, before any trial of it is trained."""
+
+    setup: Setup
+    track: TrackFacts
+    arms: dict[str, ArmFacts]
+    """By `ArmSpec.key`."""
+    about: dict[str, Any]
+    code: str | None
+    checks: list[Check]
+    rehearsal: Outcome
+    notes: list[Note]
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class TrialGroup:
+    """Trials of one arm, for one worker."""
+
+    arm: str
+    trials: list[Trial]
+    stacked: bool
+    stretch: float
+
+
+@dataclass(frozen=True)
+class Ablations:
+    """Which experiments a worker is to make, and the tuned knobs for them."""
+
+    knobs: dict[str, Value]
+    baseline_knobs: dict[str, Value]
+    toy: bool
+    signature: bool
+    won: bool
+
+
+@dataclass(frozen=True)
+class Toy:
+    checks: list[Check]
+    ran_training_code: bool
+
+
+@dataclass
+class Evidence:
+    """The null toy and signature are those of the idea with its training hooks removed."""
+
+    toy: Toy | None = None
+    null_toy: Toy | None = None
+    null_signature: list[Check] = field(default_factory=list)
+    blind: list[tuple[float, float]] = field(default_factory=list)
+    remembers: bool = False

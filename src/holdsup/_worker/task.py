@@ -1,0 +1,20 @@
+"""What a worker process is given to do."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Task:
+    """The call `function(shared, argument)`."""
+
+    function: str
+    """As "module:name", so that the sender need not import it."""
+    argument: object
+    label: str
+    """What the task is, for error messages."""
+    timeout: float | None = None
+
+    def __call__(self, shared: object) -> Any:
+        return resolve_name(self.function)(shared, self.argument)

@@ -1,0 +1,30 @@
+"""The two tasks that the coordinator gives to workers."""
+
+from holdsup._protocol.trial import Outcome
+from holdsup._worker.cost import cost_of
+from holdsup._worker.engines import train_trials
+from holdsup._worker.loaded import LoadedStudy
+from holdsup._worker.loading import leaving_others_alone
+from holdsup._worker.messages import Preflight, PreflightOptions, Setup, TrialGroup
+from holdsup._worker.preflight import run_preflight
+from holdsup._worker.state import TrainConfig
+
+_current: LoadedStudy | None = None
+
+
+def preflight(setup: Setup, options: PreflightOptions) -> Preflight:
+    loaded = LoadedStudy(setup)  # not kept: what its checks did to a module must reach no trial
+    with loaded.open():
+        return run_preflight(loaded, options)
+
+
+def train(setup: Setup, group: TrialGroup) -> list[Outcome]:
+    global _current
+    if _current is None or _current.setup is not setup:
+        _current = LoadedStudy(setup)
+    loaded, arm = _current, _current.arms[group.arm]
+    config = TrainConfig(loaded.workload, arm.idea, group.stretch, loaded.baseline.idea)
+    with loaded.open(), leaving_others_alone(arm.name), loaded.blaming(arm):
+        if group.trials[0].purpose == "cost":
+            return [Outcome(0.0, cost=cost_of(config, group.trials[0], stacked=group.stacked))]
+        return train_trials(config, group.trials, stacked=group.stacked)

@@ -1,0 +1,60 @@
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from click.testing import CliRunner
+
+from holdsup import _report
+from holdsup._cli import main, options
+from holdsup._protocol import rules
+from holdsup._tracks import TRACKS
+
+
+@pytest.mark.slow
+def test_require_sets_the_exit_status(write):
+    command = ["run", "baseline", "--track", "tiny.py", "--workers", "0", "--require"]
+    codes = [
+        CliRunner().invoke(main, [*command, r]).exit_code for r in ("no_gain", "helps", "halps")
+    ]
+    assert codes == [0, 1, 2]
+    assert CliRunner().invoke(main, ["check", *command[1:], "passed"]).exit_code == 1
+
+
+def test_commands_that_train_nothing_load_no_torch(tmp_path):
+    code = """if True:
+        import sys
+        from holdsup._cli import main
+        for words in (["--help"], ["new", "x"], ["list"]):
+            main(words, standalone_mode=False)
+        import holdsup._commands.script, holdsup._commands.stages
+        assert "torch" not in sys.modules
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert all(track in done.stdout for track in TRACKS)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
+@pytest.mark.parametrize("words", [["--help"], ["list"], ["list", "--json"], ["prompt"]], ids=str)
+def test_a_full_stdout_is_an_error_without_a_traceback(words, holdsup_command, write):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*holdsup_command, *words], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert b"Cannot write the output: No space left" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["", ".py", "ideas/", "ideas/.py", " ", "3d", "none"])
+def test_new_refuses_what_cannot_name_an_idea(name, write):
+    result = CliRunner().invoke(main, ["new", name])
+    assert (result.exit_code, "cannot name an idea" in result.stderr) == (2, True)
+    assert [path.name for path in Path().iterdir()] == ["tiny.py"]
+
+
+def test_the_flags_know_the_names_that_the_report_does():
+    assert set(rules.VERDICTS) == set(get_args(_report.Verdict))
+    assert set(rules.PROTOCOLS) == set(get_args(_report.ProtocolName))
+    assert set(options.EFFECTS) == set(get_args(_report.Effect))

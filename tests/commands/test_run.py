@@ -1,0 +1,89 @@
+import json
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+import holdsup
+from holdsup._cli import main
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_complete_example_holds_up(examples, holdsup_command, tmp_path):
+    command = [*holdsup_command, "run", examples / "smooth_activation.py", "--workers", "1"]
+    done = subprocess.run(
+        [*command, "--json", "--require", "holds_up"], cwd=tmp_path, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    report = holdsup.Report.model_validate(json.loads(done.stdout, parse_constant=pytest.fail))
+    assert (report.verdict, report.gate, report.mechanism) == ("holds_up", "passed", "confirmed")
+    assert [c.role for c in report.comparisons] == ["main", "control"]
+    assert [s.verdict for s in holdsup.list(store=tmp_path / ".holdsup").studies] == ["holds_up"]
+    assert "holds up" in (tmp_path / report.card).read_text().lower()
+
+
+@pytest.mark.parametrize("name", ["small_outputs", "nesterov", "warmup", "layer_norm", "sam"])
+def test_each_kind_of_idea_reaches_a_verdict(name, examples, write):
+    report = holdsup.run(examples / f"{name}.py", track="tiny.py", max_seeds=8, workers=0)
+    baseline, idea = report.arms[:2]
+    assert report.comparisons[0].delta != 0
+    assert idea.engine == ("loop" if name == "sam" else "stacked")
+    assert (idea.cost.flops > 1.5 * baseline.cost.flops) == (name == "sam")
+    assert len(baseline.sweep) >= len(idea.sweep)
+
+
+@pytest.mark.parametrize("engine", ["loop", "stacked"])
+def test_an_idea_that_only_draws_random_numbers_ties_exactly(engine, write_idea):
+    idea = write_idea("""
+        def model(self, base):
+            torch.rand(5)
+            return base
+        def loss(self, model, batch):
+            torch.randn(3)
+            return super().loss(model, batch)
+    """)
+    report = holdsup.run(idea, track="tiny.py", engine=engine, workers=0)
+    assert (report.verdict, report.comparisons[0].delta) == ("no_gain", 0)
+    assert "no_change" in [warning.code for warning in report.warnings]
+
+
+def test_the_classic_preset_tunes_on_what_it_reports(write):
+    report = holdsup.run("baseline", track="tiny.py", protocol="classic", workers=0)
+    sweep, main = report.arms[0].sweep, report.comparisons[0]
+    assert [s.knobs for s in sweep] == [
+        {"lr": r, "weight_decay": 0} for r in (0.0015, 0.003, 0.006)
+    ]
+    assert sweep[-1].scores == pytest.approx(main.baseline_scores[:4])
+    assert (main.level, main.margin, main.seeds) == (0.05, 0, list(range(8)))
+    assert report.warnings[0].code == "classic_protocol"
+
+
+def test_a_failed_gate_stops_the_study_unless_forced(write_idea):
+    idea = write_idea("def toy(self): yield holdsup.Check('wrong', 1.0, predicted=2.0, rtol=0.1)")
+    stopped = holdsup.run(idea, track="tiny.py", workers=0)
+    forced = holdsup.run(idea, track="tiny.py", workers=0, force=True)
+    assert (stopped.verdict, stopped.comparisons) == ("gate_failed", [])
+    assert (forced.verdict, len(forced.comparisons)) == ("gate_failed", 1)
+
+
+def test_a_class_in_memory_runs_on_workers_against_a_named_baseline(write):
+    class Slow(holdsup.Idea):
+        lr = 1e-6
+
+    class Plain(holdsup.Idea):
+        baseline = Slow
+
+    report = holdsup.run(Plain, track="tiny.py", workers=1)
+    assert report.verdict == "helps"
+    assert "Slow" in report.summary
+    assert {"rate_fixed", "unequal_tuning"} <= {warning.code for warning in report.warnings}
+
+
+def test_new_writes_an_idea_that_passes_its_check_and_overwrites_nothing(write):
+    runner = CliRunner()
+    assert runner.invoke(main, ["new", "my-idea"]).exit_code == 0
+    report = holdsup.check("my-idea.py", workers=0)
+    assert (report.gate, report.idea.name) == ("passed", "MyIdea")
+    again = runner.invoke(main, ["new", "my-idea"])
+    assert (again.exit_code, "exists" in again.stderr) == (2, True)

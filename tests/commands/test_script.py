@@ -1,0 +1,189 @@
+import math
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import holdsup
+from holdsup._cli import main
+from holdsup._data.goals import goals
+from holdsup._data.scores import last_score
+from holdsup._sources.program import Program, parse_knobs
+
+PYTHON = f"{shlex.quote(sys.executable)} -S"
+TRAIN = """
+    import math, random, sys
+    from helper import BEST
+    seed, lr, gain = int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3])
+    random.seed(seed)
+    loss = 1 + math.log(lr / BEST) ** 2 + 0.1 * random.random() - gain
+    print("test_loss: 99")
+    print(f"val_loss={loss + 0.5} test_loss={loss}")
+"""
+
+
+@pytest.fixture
+def script(write):
+    write("train.py", TRAIN)
+    write("helper.py", "BEST = 0.016")
+
+    def run(baseline="0.016 0", idea="0.016 0.2", program="train.py", **options):
+        commands = {"baseline": baseline, "idea": idea}
+        commands = {arm: f"{PYTHON} {program} {{seed}} {rest}" for arm, rest in commands.items()}
+        return holdsup.script(**commands, **{"metric": "test_loss", "workers": 2, **options})
+
+    return run
+
+
+def codes(report):
+    return [warning.code for warning in report.warnings]
+
+
+def logs():
+    return len(list(Path(".holdsup/logs").iterdir()))
+
+
+@pytest.mark.slow
+def test_the_whole_protocol(script, numbers):
+    options = {"knobs": ["gain=0.1,0.2", "lr=1e-3:1e-5:1"], "tune_on": "val_loss", "margin": "2%"}
+    planned = script("{lr} 0", "{lr} {gain}", dry_run=True, **options)
+    assert not Path(".holdsup").exists()
+    report = script("{lr} 0", "{lr} {gain}", **options)
+    assert [arm.knobs for arm in report.arms] == [{"lr": 0.016}, {"lr": 0.016, "gain": 0.2}]
+    assert (report.verdict, report.comparisons[0].delta) == ("helps", pytest.approx(-0.2))
+    low, high = (int(word) for word in planned.summary.split()[2:5:2])
+    assert low <= (runs := logs()) <= high + 48
+    repeated = CliRunner().invoke(main, [*shlex.split(report.command)[1:], "--json"])
+    assert numbers(holdsup.Report.model_validate_json(repeated.stdout)) == numbers(report)
+    assert logs() == runs
+    Path("report.json").write_text(repeated.stdout)
+    assert codes(holdsup.audit("report.json")) == []
+
+
+def test_editing_what_the_script_imports_invalidates_its_runs(script, write):
+    before = script()
+    write("helper.py", "BEST = 0.0016")
+    gap = script().comparisons[0].baseline_mean - before.comparisons[0].baseline_mean
+    assert gap == pytest.approx(math.log(10) ** 2)
+    assert "not_tuned" in codes(before)
+
+
+def test_nan_is_a_divergence(script):
+    report = script(idea="0.016 nan")
+    assert "diverged" in codes(report) and report.verdict != "helps"
+
+
+def test_an_ignored_seed_and_a_slower_idea_are_flagged(script, write):
+    write("fixed.py", "import sys, time; time.sleep(float(sys.argv[2])); print('test_loss=1')")
+    report = script("0", "0.5", program="fixed.py", max_seeds=3)
+    assert {"seed_ignored", "slower"} <= set(codes(report))
+
+
+def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
+    write(
+        "echo.py",
+        "import os, sys; print(sys.argv[2:], os.environ['CUDA_VISIBLE_DEVICES'], 'test_loss=1')",
+    )
+    script("{v}", "{v}", "echo.py", knobs={"v": ["a b; touch x"]}, margin=0, gpus=[3, 5])
+    seen = {log.read_text() for log in Path(".holdsup/logs").iterdir()}
+    assert seen == {f"['a b; touch x'] {gpu} test_loss=1\n" for gpu in (3, 5)}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("print('last words'); raise SystemExit(3)", {}, "(?s)exit status 3.*last words"),
+        ("print('loss=1')", {}, "(?s)printed no test_loss.*loss=1"),
+        ("print('test_loss=0,5')", {}, "decimal point"),
+        ("import time; time.sleep(99)", {"trial_timeout": 1}, "did not end within 1 s"),
+        ("open(__file__, 'a').write(' '); print('test_loss=1')", {}, "changed during the study"),
+        ("", {"idea": "{lr}"}, "--knob lr="),
+        ("", {"knobs": ["lr=1,2"]}, "Neither command"),
+        ("", {"idea": "{lr}", "knobs": ["lr=1,2"]}, "--margin"),
+        ("", {"idea": "{lr}", "knobs": ["lr=1:2"]}, "three numbers"),
+        ("", {"idea": "{lr}", "knobs": ["lr=5:1:2"]}, "outside its range"),
+        ("", {"idea": "| tee log"}, "without a shell"),
+        ("", {"tune_on": "val_ce"}, "min:val_ce"),
+        ("", {"metric": "accuracy"}, "--higher-is-better"),
+    ],
+)
+def test_failures_name_their_cause(source, options, cause, script, write):
+    with pytest.raises(holdsup.HoldsupError, match=cause):
+        script(program=write("bad.py", source), **options)
+
+
+@pytest.mark.parametrize(
+    ("output", "score"),
+    [
+        ("loss=1\nloss = 2.5e-3, acc=4", 0.0025),
+        ("Loss: -.5.", -0.5),
+        ("loss=1\rloss=2", 2),
+        ("loss=1\nval_loss=2 val/loss=3 loss_scale=4", 1),
+        ('{"loss": 1e-2, "train": {"loss": 7}}', 0.01),
+        ("{'loss': np.float64(0.25)}", 0.25),
+        ("loss: tensor(0.5000, grad_fn=<Mean>)", 0.5),
+        ("\x1b[1mloss\x1b[0m: 3", 3),
+        ("loss=1\nloss=NaN", math.nan),
+        ('{"loss": null}', math.nan),
+        ("loss=-inf", -math.inf),
+        ("loss=1\nloss = tensor([[0.1]])", 0.1),
+        ("nothing", None),
+    ],
+)
+def test_reading_scores(output, score):
+    assert last_score(output, "loss") == pytest.approx(score, nan_ok=True)
+
+
+@pytest.mark.parametrize("last", ["N/A", "information", "array([0.9, 0.5])", "3/4", ""])
+def test_an_unclear_last_score_is_an_error_and_not_an_earlier_one(last):
+    with pytest.raises(holdsup.HoldsupError, match="one number"):
+        last_score(f"loss=1\nloss={last}", "loss")
+
+
+@pytest.mark.parametrize(
+    ("metric", "higher", "tune_on", "tuned"),
+    [
+        ("test_loss", None, "val_acc", ("val_acc", True)),
+        ("test_acc", True, "val_loss", ("val_loss", False)),
+        ("test_ce", False, "val_ce", ("val_ce", False)),
+        ("test_loss", None, "min:val_ce", ("val_ce", False)),
+    ],
+)
+def test_the_direction_of_tuning(metric, higher, tune_on, tuned):
+    assert goals(metric, tune_on, higher)[1] == tuned
+
+
+def test_files_named_by_a_knob_or_a_wrapper_are_watched(write):
+    for name, text in {"run.sh": "python go.py", "go.py": "", "a.yaml": "", "b.yaml": ""}.items():
+        write(name, text)
+    command = Program.parse("--idea", "sh run.sh {seed} --config={c}.yaml", parse_knobs(["c=a,b"]))
+    assert {"run.sh", "go.py", "a.yaml", "b.yaml"} <= {Path(path).name for path in command.files()}
+
+
+def test_knobs_keep_their_types():
+    knobs = parse_knobs(["depth=2:1:8", "drop=0:0:0.5", "act=relu, 007", "lr=1:0.25:4"])
+    assert list(knobs) == ["lr", "depth", "drop", "act"]
+    assert [{type(value) for value in k.ladder} for k in knobs.values()] == [
+        {float},
+        {int},
+        {float},
+        {str},
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("program", "change", "metric"),
+    [
+        ("train_torch.py", "--ema 0.9", "test_loss"),
+        ("train_sklearn.py", "--subsample 0.5", "test_mse"),
+    ],
+)
+def test_the_example_scripts(program, change, metric, examples, write):
+    baseline = [sys.executable, examples / "scripts" / program, "--seed", "{seed}"]
+    report = holdsup.script(
+        baseline=baseline, idea=baseline + change.split(), metric=metric, max_seeds=3
+    )
+    assert report.comparisons[0].delta < 0

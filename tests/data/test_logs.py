@@ -1,0 +1,83 @@
+"""TensorBoard logs, as the real writers leave them."""
+
+import math
+
+import pytest
+from tensorboard.summary import Writer
+from torch.utils.tensorboard import SummaryWriter
+
+from holdsup import HoldsupError, compare
+from holdsup._data.tables import events
+
+FINAL = {"baseline": [2.0, 2.5, 3.0], "ema": [1.0, 1.25, 2.5]}
+
+
+def write(root, pattern="{arm}/seed_{seed}", log=None):
+    for arm, scores in FINAL.items():
+        for seed, score in enumerate(scores):
+            with SummaryWriter(root / pattern.format(arm=arm, seed=seed)) as writer:
+                for step in range(3):
+                    writer.add_text("note", "not a scalar", step)
+                    (log or SummaryWriter.add_scalar)(writer, "val/loss", score + 2 - step, step)
+
+
+def assert_right(report, paired=True):
+    (c,) = report.comparisons
+    assert ({c.baseline: c.baseline_scores, c.idea: c.idea_scores}, c.paired) == (FINAL, paired)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "paired"),
+    [
+        ("{arm}/seed_{seed}", True),
+        ("{arm}-Seed={seed}", True),
+        ("seed{seed}/{arm}/version_0", True),
+        ("{arm}/version_{seed}", False),
+        ("{arm}_{seed}", False),
+    ],
+)
+def test_folder_layouts(tmp_path, pattern, paired):
+    write(tmp_path, pattern)
+    assert_right(compare(tmp_path), paired)
+    assert_right(compare(*tmp_path.iterdir()), paired)
+
+
+def test_scalars_as_tensors(tmp_path):
+    for arm, scores in FINAL.items():
+        for seed, score in enumerate(scores):
+            for phase, value in (("train", 0.0), ("validation", score)):
+                writer = Writer(str(tmp_path / arm / f"seed{seed}" / phase))
+                writer.add_scalar("loss", 9.0, step=0)
+                writer.add_scalar("loss", value, step=1)
+                writer.close()
+    with pytest.raises(HoldsupError, match="train/loss, validation/loss"):
+        compare(tmp_path)
+    assert_right(compare(tmp_path, metric="validation/loss"))
+
+
+def test_add_scalars_stays_in_its_run(tmp_path):
+    write(tmp_path, log=lambda writer, _, x, step: writer.add_scalars("loss", {"val": x}, step))
+    assert_right(compare(tmp_path))
+
+
+def test_killed_and_diverged_runs(tmp_path):
+    write(tmp_path)
+    (log,) = (tmp_path / "ema" / "seed_1").iterdir()
+    log.write_bytes(log.read_bytes()[:-10])
+    with SummaryWriter(tmp_path / "ema" / "seed_2", filename_suffix=".resumed") as writer:
+        writer.add_scalar("val/loss", math.nan, 2)
+    report = compare(tmp_path)
+    assert report.comparisons[0].idea_scores == [1.0, 2.25, None]
+    assert [warning.code for warning in report.warnings[:2]] == ["unequal_steps", "diverged"]
+    assert "ema/seed_1 at 1" in report.warnings[0].message
+
+
+def test_refusals(tmp_path, monkeypatch):
+    with pytest.raises(HoldsupError, match="without TensorBoard logs"):
+        compare(tmp_path)
+    write(tmp_path)
+    with pytest.raises(HoldsupError, match="a single run"):
+        compare(tmp_path / "ema" / "seed_0")
+    monkeypatch.setattr(events, "MOST_LOG_BYTES", 100)
+    with pytest.raises(HoldsupError, match="too large"):
+        compare(tmp_path)

@@ -1,0 +1,197 @@
+"""The pages in headless Chromium. Every test fails on a console error, a dialog or a request."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import holdsup
+from holdsup._protocol.rules import VERDICTS
+from holdsup._render.cards.drawing import card
+from holdsup._store import Store
+
+pytestmark = pytest.mark.slow
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PHONE = {"width": 360, "height": 740}
+MARKUP = [
+    "\"'><img src=x onerror=alert(1)><b id=planted>",
+    "</title></style></script></text></svg></math></pre><script>alert(1)</script>",
+    "javascript:alert(1)",
+    "[x](javascript:alert(1)) ![x](planted.png) {{ 7 * 7 }} $\\text{<b id=planted>}$",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens a tab with the given options."""
+    problems, contexts = [], []
+
+    def tab(**options):
+        contexts.append(browser.new_context(offline=True, **options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda r: r.is_navigation_request() or problems.append(r.url))
+        return page
+
+    yield tab
+    for context in contexts:
+        context.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def index(study, tmp_path_factory):
+    """A site with one idea for each verdict, named after it. The last took two attempts."""
+    folder = tmp_path_factory.mktemp("site")
+    with Store(folder / "store") as store:
+        store.keep_report(study("hurts", name="gate_failed"))
+        for verdict in VERDICTS:
+            track = "vision" if verdict in ("hurts", "helps") else "tabular"
+            report = study(verdict, name=verdict, title=f"Idea {verdict}", track=track)
+            if verdict in ("hurts", "no_gain"):
+                report.idea.about = holdsup.About(tags=["a, b"], description="After Cramér and Rao")
+            store.keep_report(report)
+    return holdsup.site(folder, store=store.folder)
+
+
+def listed(page):
+    titles = page.locator("#entries tr:not([hidden]) a").all_text_contents()
+    return [title.removeprefix("Idea ") for title in titles]
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_search_and_filters_combine(tab, index):
+    page = tab()
+    page.goto(index.as_uri())
+    assert listed(page) == list(reversed(VERDICTS))
+    page.fill("[name=search]", " RAO cramer")
+    assert listed(page) == ["hurts", "no_gain"]
+    expect(page.locator("#entries tr:visible")).to_have_count(2)
+    page.select_option("[name=track]", "vision")
+    assert listed(page) == ["hurts"]
+    page.fill("[name=search]", "")
+    page.press("[name=search]", "Enter")
+    assert listed(page) == ["hurts", "helps"]
+    page.select_option("[name=verdict]", "helps")
+    assert listed(page) == ["helps"]
+    page.select_option("[name=tag]", "a, b")
+    assert listed(page) == []
+    expect(page.locator("#count")).to_contain_text("No idea matches")
+
+
+def test_sorting(tab, index):
+    page = tab()
+    page.goto(index.as_uri())
+    page.select_option("[name=sort]", "gain")
+    assert listed(page)[-4:] == ["inconclusive", "no_gain", "hurts", "gate_failed"]
+    page.select_option("[name=sort]", "verdict")
+    assert listed(page)[:3] == ["holds_up", "helps", "helps_at_a_cost"]
+    page.select_option("[name=sort]", "title")
+    assert listed(page) == sorted(VERDICTS)
+    page.select_option("[name=sort]", "attempts")
+    assert listed(page)[0] == "gate_failed"
+    page.select_option("[name=sort]", "newest")
+    assert listed(page) == list(reversed(VERDICTS))
+
+
+def test_a_filter_survives_a_visit_to_a_card_and_its_download(tab, index):
+    page = tab()
+    page.goto(index.as_uri())
+    page.select_option("[name=verdict]", "hurts")
+    page.click("text=Idea hurts")
+    with page.expect_download() as download:
+        page.click("text=Download the report")
+    assert holdsup.Report.model_validate_json(download.value.path().read_bytes()).verdict == "hurts"
+    page.go_back()
+    expect(page.locator("#entries tr:visible")).to_have_count(1)
+
+
+def test_without_javascript_every_row_shows_and_no_dead_control(tab, index):
+    page = tab(java_script_enabled=False)
+    page.goto(index.as_uri())
+    expect(page.locator("#entries tr:visible")).to_have_count(len(VERDICTS))
+    expect(page.locator("#filters")).to_be_hidden()
+
+
+def test_every_page_fits_a_phone_with_the_answer_on_the_first_screen(tab, index):
+    page = tab(viewport=PHONE)
+    for path in index.parent.rglob("*.html"):
+        page.goto(path.as_uri())
+        assert fits_the_screen(page), path.name
+        if path.parent.name == "studies":
+            expect(page.locator(".stages")).to_be_in_viewport(ratio=0.99)
+
+
+def test_dark_mode_is_for_screens_only(tab, study):
+    page = tab(color_scheme="dark")
+    page.set_content(card(study()))
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+    page.emulate_media(media="print")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_a_formula_is_typeset(tab, study):
+    page = tab(java_script_enabled=False)
+    page.set_content(card(study()))
+    above, below = (part.bounding_box() for part in page.locator("mfrac > *").all())
+    assert above["y"] + above["height"] <= below["y"]
+
+
+@pytest.mark.parametrize("text", MARKUP)
+def test_markup_in_any_field_stays_text(tab, marked_up, keep, tmp_path, text):
+    earlier = marked_up(text)
+    earlier.design.seed = 1
+    folder = holdsup.site(tmp_path / "site", store=keep(earlier, marked_up(text))).parent
+    page = tab(bypass_csp=True, viewport=PHONE)  # escaping must hold without the policy's help
+    for path, title, scripts in (
+        (folder / "index.html", "#entries a", 1),
+        *((path, "h1", 0) for path in (folder / "studies").iterdir()),
+    ):
+        page.goto(path.as_uri())
+        assert page.text_content(title) == text
+        assert page.locator("img, #planted, [onerror], [style]").count() == 0
+        assert page.evaluate("[...document.links].every(a => a.protocol != 'javascript:')")
+        assert page.locator("script").count() == scripts
+        assert fits_the_screen(page)
+
+
+def test_the_policy_would_stop_a_script_that_got_through(browser, study):
+    planted = "<script>document.title = 'ran'</script><p id=p onclick=\"document.title = 'ran'\">x"
+    page = browser.new_page()
+    page.set_content(card(study()).replace("<main>", f"<main>{planted}"))
+    page.click("#p")
+    assert page.title() == "Penalise large outputs · holdsup"
+    page.close()
+
+
+def test_in_a_notebook_the_card_and_the_page_leave_each_other_alone(tab, study):
+    report, page = study(title=MARKUP[0]), tab()
+    page.set_content(f"<style>h1 {{ color: red }}</style><h1>Notes</h1>{report._repr_html_()}")
+    inside = page.frame_locator("iframe").locator("h1")
+    expect(inside).to_have_text(MARKUP[0])
+    expect(inside).to_have_css("color", "rgb(27, 31, 39)")
+    expect(page.locator("h1")).to_have_css("font-size", "32px")
+    assert page.evaluate("document.querySelector('iframe').contentDocument") is None

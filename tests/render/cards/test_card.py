@@ -1,0 +1,246 @@
+import gzip
+import json
+import re
+import subprocess
+import sys
+from base64 import b64decode
+from html import unescape
+
+import numpy as np
+import pytest
+
+from holdsup import Report
+from holdsup._api.about import About
+from holdsup._errors import HoldsupError
+from holdsup._protocol.rules import VERDICTS
+from holdsup._render.cards.drawing import card, write_card
+from holdsup._report import Caution, CheckResult, Claim
+from holdsup._store import Store
+from holdsup._store.identity import identity
+
+
+def text(page, tag="main"):
+    """What a reader sees in the first element of this name."""
+    inside = re.search(rf"<{tag}\b.*?</{tag}>", page, re.DOTALL)[0]
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", inside)).split())
+
+
+def download(page):
+    name, data = re.search(r'download="([^"]+)" href="data:[^,]+,([^"]+)"', page).groups()
+    data = b64decode(data)
+    return json.loads(gzip.decompress(data) if name.endswith(".gz") else data)
+
+
+@pytest.mark.parametrize("verdict", VERDICTS)
+def test_the_answer_comes_first(study, verdict):
+    report = study(verdict)
+    top = text(card(report), "header")
+    assert top.startswith(f"{report.title} {verdict.replace('_', ' ')} {report.summary}")
+    effect = report.comparisons[0].effect if report.comparisons else "not measured"
+    assert f"Stage 1 gate {report.gate}" in top
+    assert "Mechanism on the benchmark" in top
+    assert f"Practical effect {effect.replace('_', ' ')}" in top
+
+
+def test_a_full_card_has_five_plots_and_all_about_the_idea(study):
+    page = card(study())
+    plots = re.findall(r'<figure class="(\w+)', page)
+    assert plots == ["intervals", "scores", "tuning", "learning", "signature"]
+    assert '<a href="https://example.org/note"' in page
+    assert "<mfrac>" in page
+    for expected in (
+        "regularisation",
+        "The author's opinion, not measured Usefulness 6/10 Difficulty 2/10 Novelty 3.5/10",
+        "Mathematical statement The minimiser",
+        "Implementation notes One line in loss",
+        "class SmallOutputs",
+        "shrinkage passed 0.5 0.5 ± 0.01",
+        "Targets must be centred.",
+        "holdsup run small_outputs.py --track tabular --seed 0",
+    ):
+        assert expected in text(page)
+
+
+def test_figures_match_a_case_worked_by_hand(comparison):
+    # Differences of -1 to -6: the only flips as extreme are all or none, so p = 2/64, and the
+    # interval's ends are the smallest and the largest difference.
+    shown = text(card(comparison(([10] * 6, [9, 8, 7, 6, 5, 4]))))
+    for expected in (
+        "Mean of adamw 10 Mean of arm 0 6.5 Effect -3.5 (-35%) 95% interval -6 to -1",
+        "6 paired seeds Wins 6 of 6 Test exact sign-flip test, two-sided p 0.0312",
+        "Smallest detectable effect, at 80% power",
+    ):
+        assert expected in shown
+
+
+@pytest.mark.parametrize("scale", [0.0003, 3e-14, 3e12])
+def test_numbers_keep_their_digits(study, scale):
+    report = study(scale=scale)
+    shown = re.search(r"Mean of idea (\S+) Effect (\S+)", text(card(report))).groups()
+    main = report.comparisons[0]
+    assert list(map(float, shown)) == pytest.approx([main.idea_mean, main.delta], rel=1e-3, abs=0)
+
+
+def test_limitations_follow_from_the_study(study):
+    shown = text(card(study("helps", attempt=3)))
+    for expected in ("One setting was tested (tabular", "With 8 runs", "No control", "attempt 3"):
+        assert expected in shown
+    assert "signature was not confirmed" in text(card(study("no_gain")))
+    assert "With 64 runs" not in text(card(study("inconclusive")))
+    assert "No control" not in text(card(study("holds_up")))
+
+
+def test_a_failed_gate_names_its_check_and_draws_no_race(study):
+    page = card(study("gate_failed"))
+    assert "1 of 2 toy checks passed. Failed: shrinkage." in text(page, "header")
+    assert "<figure" not in page
+
+
+def test_a_gain_after_a_failed_gate_is_not_shown_as_one(study):
+    forced = study("gate_failed", comparisons=study("helps").comparisons)
+    top = text(card(forced), "header")
+    assert "Practical effect does not count" in top
+    assert "helps" not in top
+
+
+def test_a_models_proposal_is_marked(study):
+    about = About(novelty=9, proposed_by_model=True)
+    shown = text(card(study(about=about)))
+    assert "A model proposed this idea" in shown
+    assert "A model's opinion, not measured Novelty 9/10" in shown
+    assert "A model" not in text(card(study()))
+
+
+@pytest.mark.parametrize(("verdict", "agrees"), [("no_gain", False), ("helps", True)])
+def test_a_claim_stands_beside_the_verdict(study, verdict, agrees):
+    claim = Claim(worked=True, confidence=9, verdict="A clear win", agrees=agrees)
+    top = text(card(study(verdict, kind="implement", claim=claim)), "header")
+    assert "The agent's claim It worked. Confidence 9/10. A clear win" in top
+    assert ("holdsup disagrees" in top) is not agrees
+
+
+def test_an_audit_leads_with_its_findings_not_with_a_win(comparison):
+    report = comparison(([10] * 6, [9, 8, 7, 6, 5, 4]))
+    report.kind, report.warnings = "audit", [Caution(code="edge", message="The best rate is last.")]
+    report.claim, report.mechanism = Claim(worked=True, agrees=True), "not_confirmed"
+    top = text(card(report), "header")
+    assert top.startswith("results.csv 1 finding")
+    assert "holdsup agrees" not in top
+    assert "Mechanism on the benchmark not confirmed" in top
+    assert "The best rate is last." in top
+
+
+@pytest.mark.parametrize("kind", Report.model_fields["kind"].annotation.__args__)
+def test_a_report_with_nothing_optional_has_a_card(kind):
+    assert "Only a summary." in text(card(Report(kind=kind, title="T", summary="Only a summary.")))
+
+
+def test_a_classic_win_is_marked_and_shows_the_fair_verdict(study):
+    top = text(card(study("helps", protocol="classic"), [study("no_gain")]), "header")
+    assert "helps (classic)" in top
+    assert "Classic protocol: not a fair test" in top
+    assert "The fair verdict on this track: no gain" in top
+
+
+def test_history_marks_the_latest_of_each_track(study):
+    old, elsewhere, new = study("helps"), study("hurts", track="vision"), study("no_gain", seed=1)
+    page = card(old, [old, elsewhere, new])
+    assert "replaces this one. Its verdict: no gain" in text(page, "header")
+    rows = re.findall(r"<tr.*?</tr>", page[page.index('class="history"') :], re.DOTALL)[1:]
+    statuses = [re.search(r"latest|replaced.*", text(row, "tr"))[0] for row in rows]
+    assert statuses == ["latest", "latest", "replaced, this card"]
+    assert card(new, [old, elsewhere]) == card(new, [old, elsewhere, new])
+
+
+def test_the_download_is_the_report_without_its_local_path(study):
+    report = study(card="/home/ada/secret/card.html")
+    page = card(report)
+    assert Report.model_validate(download(page)) == report.model_copy(update={"card": None})
+    assert "secret" not in page
+
+
+def test_a_long_report_is_offered_compressed(study):
+    report = study("inconclusive")
+    report.signature = [
+        CheckResult(name=f"check {k}", observed=seed / 7, high=5, passed=seed <= 35, seed=seed)
+        for k in range(40)
+        for seed in range(64)
+    ]
+    page = card(report)
+    assert len(page.encode()) < 400_000
+    assert '.json.gz"' in page
+    assert Report.model_validate(download(page)) == report
+
+
+@pytest.mark.parametrize(("runs", "paired"), [(20_000, True), (250_000, True), (250_000, False)])
+def test_very_many_scores_fit_on_a_card(comparison, runs, paired):
+    scores = np.random.default_rng(0).normal(5, 1, (2, runs))
+    page = card(comparison(scores, paired=paired))
+    assert len(page.encode()) < 400_000
+    assert "too large to carry in this page" in text(page)
+    assert "64 are drawn" in text(page)
+
+
+def test_very_many_tasks_fit_on_a_card_which_says_what_it_left_out(comparison):
+    page = card(comparison(*np.random.default_rng(0).normal(5, 1, (300, 2, 5)), tasks=True))
+    assert len(page.encode()) < 400_000
+    for expected in ("first 40 of 300", "first 6 of 300", "200 more rows", "270 more"):
+        assert expected in text(page)
+
+
+def test_very_long_texts_fit_on_a_card(marked_up):
+    assert len(card(marked_up("word " * 4_000)).encode()) < 400_000
+
+
+def written(report, store):
+    return write_card(report, store.reports(report.idea.name), store.folder / "cards")
+
+
+def test_the_stores_card_is_the_same_before_and_after_its_report_is_filed(study, keep):
+    earlier, report = (study(verdict, name="SmallOutputs") for verdict in ("no_gain", "helps"))
+    with Store(keep(earlier, study(name="another idea"))) as store:
+        first = written(earlier, store)
+        path = written(report, store)
+        before = path.read_text(encoding="utf-8")
+        store.keep_report(report)
+        assert written(report, store).read_text(encoding="utf-8") == before
+    assert path == store.folder / "cards" / f"small-outputs-{identity(report)}.html"
+    assert f'href="{first.name}"' in before
+    assert "2 studies" in text(before)
+    assert set(path.parent.iterdir()) == {first, path}
+
+
+@pytest.mark.parametrize("name", ["../../up", "/etc/x", "日本語", "a" * 999, "C:\\x y?#"])
+def test_no_name_leads_out_of_the_cards_folder(study, keep, name):
+    with Store(keep()) as store:
+        path = written(study(name=name), store)
+    assert path.parent == store.folder / "cards"
+    assert re.fullmatch(r"[a-z0-9-]{18,65}\.html", path.name)
+
+
+def test_a_failed_write_leaves_the_old_card_whole(study, keep, monkeypatch):
+    def disk_full(path, data):
+        path.write_text("half a page")
+        raise OSError(28, "No space left on device")
+
+    with Store(keep()) as store:
+        path = written(study(), store)
+        before = path.read_bytes()
+        monkeypatch.setattr(type(path), "write_bytes", disk_full)
+        with pytest.raises(HoldsupError, match="No space left"):
+            written(study(), store)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_card_loads_only_what_it_needs(study):
+    program = (
+        "import sys, holdsup, holdsup._render.cards.drawing as cards\n"
+        "cards.card(holdsup.Report.model_validate_json(input()))\n"
+        "print({'torch', 'matplotlib', 'latex2mathml'} & set(sys.modules))"
+    )
+    report = study(about=About(description="No *formula* here, for $5 or $10.")).model_dump_json()
+    done = subprocess.run(
+        [sys.executable, "-c", program], input=report, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "set()\n"

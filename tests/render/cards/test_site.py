@@ -1,0 +1,160 @@
+import re
+from html import unescape
+
+import pytest
+from click.testing import CliRunner
+
+import holdsup
+from holdsup._cli import main
+
+
+def rows(index):
+    body = index.read_text(encoding="utf-8").split("<tbody")[1]
+    cells = (re.sub(r"<[^>]*>", " ", row) for row in re.findall(r"<tr.*?</tr>", body, re.DOTALL))
+    return [" ".join(unescape(text).split()) for text in cells]
+
+
+def files(folder):
+    """Each file's identity: writing a page, even the same one, replaces the file."""
+    return {
+        path.relative_to(folder).as_posix(): (path.stat().st_ino, path.stat().st_mtime_ns)
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+def test_each_track_shows_its_latest_verdict_and_all_attempts(study, keep, tmp_path):
+    store = keep(
+        study("helps"),
+        study("hurts", track="vision"),
+        study("no_gain", seed=1),
+        study("gate_failed", name="broken", title="Broken"),
+    )
+    broken, tabular, vision = rows(holdsup.site(tmp_path / "site", store=store))
+    assert "gate failed tabular mlp_tiny not measured 1" in broken
+    assert "no gain tabular" in tabular
+    assert "2 here, 3 in all also 1 helps" in tabular
+    assert "hurts vision mlp_tiny -20" in vision
+
+
+def test_a_classic_study_neither_hides_a_fair_verdict_nor_counts_as_a_win(study, keep, tmp_path):
+    store = keep(
+        study("no_gain"),
+        study("helps", protocol="classic"),
+        study("helps", protocol="classic", name="other"),
+    )
+    index = holdsup.site(tmp_path / "site", store=store)
+    only_classic, both = rows(index)
+    assert "helps (classic) tabular" in only_classic
+    assert "no gain tabular" in both
+    assert "also 1 helps (classic)" in both
+    assert 'data-verdict="helps"' not in index.read_text(encoding="utf-8")
+    assert "surviv" not in only_classic + both
+
+
+def test_a_win_over_another_baseline_names_it(study, keep, tmp_path):
+    report = study("helps", name="other")
+    report.comparisons[0].baseline = "WeakSgd"
+    named, usual = rows(holdsup.site(tmp_path / "site", store=keep(study("helps"), report)))
+    assert "against WeakSgd" in named
+    assert "against" not in usual
+
+
+def test_earlier_attempts_count_against_a_win(study, keep, tmp_path):
+    store = keep(study("gate_failed"), study("no_gain"), study("hurts"), study("helps"))
+    (row,) = rows(holdsup.site(tmp_path / "site", store=store))
+    assert "q = 0.12" in row  # 4 studies × 4 looks × 2/256
+
+
+def test_every_link_between_pages_leads_to_a_page(study, keep, tmp_path):
+    store = keep(study("helps", card=str(tmp_path)), study("hurts", seed=1), study(name="é /?#"))
+    folder = holdsup.site(tmp_path / "site", store=store).parent
+    reached = set()
+    for page in folder.rglob("*.html"):
+        text = page.read_text(encoding="utf-8")
+        assert str(tmp_path) not in text
+        links = re.findall(r'href="(?!data:|https:)([^"#]+)', text)
+        reached |= {(page.parent / link).resolve() for link in links}
+    assert reached == set(folder.resolve().rglob("*.html"))
+    assert len(reached) == 5
+
+
+def test_a_rebuild_redraws_only_what_changed(study, keep, tmp_path):
+    folder, store = tmp_path / "site", keep(study(name="a"), study(name="b"))
+    holdsup.site(folder, store=store)
+    before = files(folder)
+    holdsup.site(folder, store=store)
+    assert files(folder) == before
+
+    holdsup.site(folder, store=keep(study("hurts", name="b")))
+    changed = {name for name, file in files(folder).items() if before.get(name) != file}
+    assert sorted(name[:9] for name in changed) == ["index.htm", "studies/b", "studies/b"]
+
+
+def test_a_deleted_page_comes_back_and_an_upgrade_redraws_all(study, keep, tmp_path, monkeypatch):
+    folder, store = tmp_path / "site", keep(study())
+    holdsup.site(folder, store=store)
+    (page,) = (folder / "studies").iterdir()
+    page.unlink()
+    holdsup.site(folder, store=store)
+    before = files(folder)
+    assert page.exists()
+    monkeypatch.setattr("holdsup._render.cards.publishing._renderer", lambda: "0" * 16)
+    holdsup.site(folder, store=store)
+    assert all(before[name] != file for name, file in files(folder).items())
+
+
+def test_only_its_own_untouched_pages_are_ever_removed(study, keep, tmp_path):
+    folder, store = tmp_path / "site", keep(study(name="edited"), study(name="gone"))
+    holdsup.site(folder, store=store)
+    edited, gone = sorted((folder / "studies").iterdir())
+    edited.write_bytes(edited.read_bytes().replace(b"<h1>", b"<h1>My "))
+    (folder / "studies" / "copy.html").write_bytes(gone.read_bytes())
+    (folder / "studies" / "binary.html").write_bytes(b"\xff\xfe")
+    (folder / "CNAME").write_text("example.org")
+    before = set(files(folder))
+
+    (store / "store.sqlite").unlink()
+    holdsup.site(folder, store=keep())
+    assert before - set(files(folder)) == {f"studies/{gone.name}"}
+    assert b"<h1>My " in edited.read_bytes()
+
+
+def test_a_file_in_the_way_stops_the_build_before_anything_is_written(study, keep, tmp_path):
+    folder = tmp_path / "site"
+    folder.mkdir()
+    (folder / "index.html").write_text("My home page")
+    with pytest.raises(holdsup.HoldsupError, match=r"index\.html is in the way"):
+        holdsup.site(folder, store=keep(study()))
+    assert list(files(folder)) == ["index.html"]
+    assert (folder / "index.html").read_text() == "My home page"
+
+
+def test_pages_are_still_its_own_after_a_change_of_line_endings(study, keep, tmp_path):
+    store = keep(study(about=holdsup.About(source="Typed on\r\nWindows")))
+    index = holdsup.site(tmp_path / "site", store=store)
+    index.write_bytes(index.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    assert len(rows(holdsup.site(tmp_path / "site", store=keep(study(name="new"))))) == 2
+
+
+def test_the_command_prints_the_front_page_and_counts_its_work(study, keep, tmp_path):
+    arguments = ["site", str(tmp_path / "a" / "b"), "--store", str(keep(study()))]
+    first, second = (CliRunner().invoke(main, arguments) for _ in range(2))
+    assert (first.exit_code, first.stdout) == (0, f"{tmp_path / 'a' / 'b' / 'index.html'}\n")
+    assert "3 drawn, 0 unchanged" in first.stderr
+    assert "0 drawn, 3 unchanged" in second.stderr
+
+
+def test_a_mistyped_store_is_an_error_and_creates_nothing(tmp_path):
+    done = CliRunner().invoke(main, ["site", str(tmp_path / "a"), "--store", str(tmp_path / "b")])
+    assert done.exit_code == 2
+    assert "There is no store at" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_that_cannot_be_made_is_an_error(keep, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(
+        holdsup.HoldsupError, match=r"Not a directory\. Something else has that name"
+    ):
+        holdsup.site(tmp_path / "file" / "site", store=keep())
