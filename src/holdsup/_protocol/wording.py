@@ -51,8 +51,8 @@ def amount(value: float | None, comparison: Comparison, *, signed: bool = True) 
     return percent(value, comparison, signed=signed) or number(value, signed=signed)
 
 
-def span(interval: Sequence[float], comparison: Comparison) -> str:
-    return " to ".join(amount(end, comparison) for end in interval)
+def span(ends: Sequence[float], comparison: Comparison) -> str:
+    return " to ".join(amount(end, comparison) for end in ends)
 
 
 def pair(c: Comparison) -> str:
@@ -70,8 +70,13 @@ def chance(o: Overall) -> str:
     )
 
 
-def confidence(comparison: Comparison) -> str:
-    return f"{100 * (1 - comparison.level):.4g}%"
+def confidence(result: Comparison | Overall) -> str:
+    return f"{100 * (1 - result.level):.4g}%"
+
+
+def interval(c: Comparison) -> str | None:
+    """As "95% interval -7.4% to -3.1%"."""
+    return f"{confidence(c)} interval {span(c.interval, c)}" if c.interval else None
 
 
 def direction(higher_is_better: bool) -> str:

@@ -8,7 +8,7 @@ from holdsup._protocol import wording as words
 from holdsup._protocol.judge import counted_scores
 from holdsup._report import Comparison, Report
 from holdsup._stats import Floats, spread
-from holdsup._text import spaced
+from holdsup._text import plural, spaced
 
 _MARKDOWN_SPECIALS = re.compile(r"([\\`*_\[\]<>|~&$#!@:^{}])")
 _LATEX = str.maketrans(
@@ -32,27 +32,21 @@ _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
 def markdown(report: Report) -> str:
-    def escape(text: str) -> str:
-        return _MARKDOWN_SPECIALS.sub(r"\\\1", text)
-
-    header, *rows = _cells(report.comparisons, escape)
+    header, *rows = (map(_as_markdown, row) for row in _cells(report.comparisons))
     rule = ["---" if left else "--:" for left in _left_aligned(report.comparisons)]
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    return "\n".join([*lines, "", _caption(report, escape)])
+    return "\n".join([*lines, "", _as_markdown(_caption(report))])
 
 
 def latex(report: Report) -> str:
-    def escape(text: str) -> str:
-        return text.translate(_LATEX)
-
-    header, *rows = (" & ".join(row) + r" \\" for row in _cells(report.comparisons, escape))
+    header, *rows = (" & ".join(map(_as_latex, row)) + r" \\" for row in _cells(report.comparisons))
     columns = "".join("l" if left else "r" for left in _left_aligned(report.comparisons))
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}",
             r"\begin{table}",
             r"\centering\small",
-            rf"\caption{{{_caption(report, escape)}}}",
+            rf"\caption{{{_as_latex(_caption(report))}}}",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
             header,
@@ -65,16 +59,23 @@ def latex(report: Report) -> str:
     )
 
 
+def _as_markdown(text: str) -> str:
+    return _MARKDOWN_SPECIALS.sub(r"\\\1", _UNPRINTABLE.sub(" ", text))
+
+
+def _as_latex(text: str) -> str:
+    return _UNPRINTABLE.sub(" ", text).translate(_LATEX)
+
+
 def _left_aligned(comparisons: Sequence[Comparison]) -> list[bool]:
     return [True] * (1 if comparisons[0].task is None else 2) + [False] * 6 + [True]
 
 
-def _cells(comparisons: Sequence[Comparison], escape: Callable[[str], str]) -> list[list[str]]:
+def _cells(comparisons: Sequence[Comparison]) -> list[list[str]]:
     first = comparisons[0]
     header = ["Task", "Arm", "Runs", first.baseline, "Arm's score", "Difference"]
     header += [f"{words.confidence(first)} interval", "p", "Effect"]
-    rows = (row[first.task is None :] for row in (header, *map(_row, comparisons)))
-    return [[escape(_UNPRINTABLE.sub(" ", cell)) for cell in row] for row in rows]
+    return [row[first.task is None :] for row in (header, *map(_row, comparisons))]
 
 
 def _row(c: Comparison) -> list[str]:
@@ -113,7 +114,7 @@ def _rounding(c: Comparison) -> Callable[[float | None], str]:
     return show
 
 
-def _caption(report: Report, escape: Callable[[str], str]) -> str:
+def _caption(report: Report) -> str:
     comparisons, first = report.comparisons, report.comparisons[0]
     parts = [
         f"Mean ± standard deviation of {first.metric} ({words.direction(first.higher_is_better)}), "
@@ -129,5 +130,5 @@ def _caption(report: Report, escape: Callable[[str], str]) -> str:
         parts.append("Diverged runs count as the worst finite score.")
     if {warning.code for warning in report.warnings} & {"missing_runs", "unpaired_seeds"}:
         parts.append("Runs that were unfinished or had no partner are left out.")
-    parts += [f"Over {o.tasks} tasks, {words.chance(o)}." for o in report.overall]
-    return escape(_UNPRINTABLE.sub(" ", " ".join(parts)))
+    parts += [f"Over {plural(o.tasks, 'task')}, {words.chance(o)}." for o in report.overall]
+    return " ".join(parts)

@@ -65,9 +65,9 @@ def _layout(report: Report) -> RenderableType:
 
 def _rows(report: Report) -> Rows:
     for comparison in report.comparisons:
-        yield from _comparison(comparison, brief=comparison.role != "main")
+        yield from _comparison(comparison)
     for overall in report.overall:
-        yield "Overall", f"{words.chance(overall)}, over {overall.tasks} tasks"
+        yield "Overall", f"{words.chance(overall)}, over {plural(overall.tasks, 'task')}"
     if report.kind != "script":  # which has neither toy nor signature
         yield from _checks(report)
     yield from _arms(report)
@@ -82,23 +82,17 @@ def _rows(report: Report) -> Rows:
         yield "Next", report.next_step
 
 
-def _comparison(c: Comparison, *, brief: bool) -> Rows:
-    label = {"main": "Effect", "equal_cost": "Equal cost", "control": "Control"}[c.role]
+def _comparison(c: Comparison) -> Rows:
     effect = spaced(c.effect)
-    interval = "no interval"
-    if c.interval:
-        interval = f"{words.confidence(c)} interval {words.span(c.interval, c)}"
-    if brief:
-        yield label, f"{effect} against {c.baseline}: {words.amount(c.delta, c)}, {interval}"
+    size = f"{words.amount(c.delta, c)}, {words.interval(c) or 'no interval'}"
+    if c.role != "main":
+        yield spaced(c.role).capitalize(), f"{effect} against {c.baseline}: {size}"
         return
-    yield label, f"{effect}: {words.amount(c.delta, c)}, {interval}; margin {words.margin(c)}"
-    task, means = f" on {c.task}" if c.task else "", words.means(c)
-    yield (
-        "",
-        f"{c.metric}{task} ({words.direction(c.higher_is_better)}): "
-        f"{c.baseline} {means[0]}, {c.idea} {means[1]}, "
-        f"delta {words.number(c.delta, signed=True)}",
-    )
+    yield "Effect", f"{effect}: {size}; margin {words.margin(c)}"
+    task, (baseline, idea) = f" on {c.task}" if c.task else "", words.means(c)
+    metric = f"{c.metric}{task} ({words.direction(c.higher_is_better)})"
+    delta = words.number(c.delta, signed=True)
+    yield "", f"{metric}: {c.baseline} {baseline}, {c.idea} {idea}, delta {delta}"
     evidence = words.runs(c) + ("" if c.wins is None else f", {c.wins} won")
     if c.test:
         evidence += f"; p = {words.number(c.p_value, 2)}"
@@ -128,9 +122,8 @@ def _checks(report: Report) -> Rows:
     elif report.signature:
         yield "Signature", "on one untuned run: a hint, and no reason to loosen a bound"
         yield from _each(report.signature)
-    if report.kind == "check" and (
-        controls := [a.name for a in report.arms if a.role == "control"]
-    ):
+    controls = [arm.name for arm in report.arms if arm.role == "control"]
+    if report.kind == "check" and controls:
         yield "Controls", f"ran without error: {', '.join(controls)}"
 
 

@@ -105,9 +105,7 @@ def _effect(label: str, c: Comparison) -> Stage:
     if c.delta is None:
         detail = "Every run diverged." if c.limited_by == "divergence" else "Too few runs."
     else:
-        interval = "with no interval"
-        if c.interval:
-            interval = f"{words.confidence(c)} interval {words.span(c.interval, c)}"
+        interval = words.interval(c) or "with no interval"
         margin = f"margin {words.margin(c)}" if c.margin else "no margin"
         detail = f"{clip(c.metric, 40)} {words.amount(c.delta, c)}, {interval}; {margin}."
     return Stage(label, c.effect, spaced(c.effect), detail)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from holdsup._api.about import About
 from holdsup._protocol.rules import PROTOCOLS
 from holdsup._protocol.trial import BASELINE
 from holdsup._render.cards.discovery import Survival, survival
 from holdsup._render.cards.markup import clip
 from holdsup._render.cards.page import render
-from holdsup._render.cards.studies import Record, Study, records
+from holdsup._render.cards.studies import Study, standings
 from holdsup._report import Verdict
 from holdsup._text import spaced
 
@@ -22,22 +21,14 @@ _MOST_TAGS = 12
 
 @dataclass(frozen=True)
 class Entry:
-    record: Record
+    study: Study
+    attempts: Sequence[Study]
     on_all_tracks: int
     survival: Survival | None
 
     @property
-    def study(self) -> Study:
-        return self.record.standing
-
-    @property
-    def about(self) -> About:
-        idea = self.study.report.idea
-        return idea.about if idea else About()
-
-    @property
     def tags(self) -> list[str]:
-        return [clip(tag, 40) for tag in self.about.tags[:_MOST_TAGS]]
+        return [clip(tag, 40) for tag in self.study.about.tags[:_MOST_TAGS]]
 
     @property
     def group(self) -> str:
@@ -49,7 +40,7 @@ class Entry:
         """As "2 no gain, 1 helps (classic)"."""
         outcomes = Counter(
             spaced(study.outcome) + (f" ({study.unfair.name})" if study.unfair else "")
-            for study in self.record.studies
+            for study in self.attempts
             if study is not self.study
         )
         return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
@@ -58,10 +49,11 @@ class Entry:
 def catalogue(studies: Sequence[Study]) -> str:
     """The front page. `studies` are all that the store holds, oldest first."""
     survivals, tries = survival(studies), Counter(study.name for study in studies)
-    age = {study: index for index, study in enumerate(studies)}
+    standing = standings(studies)
     entries = [
-        Entry(record, tries[record.standing.name], survivals.get(record.standing))
-        for record in sorted(records(studies), key=lambda record: -age[record.standing])
+        Entry(study, standing[study], tries[study.name], survivals.get(study))
+        for study in reversed(studies)
+        if study in standing
     ]
     groups = Counter(entry.group for entry in entries)
     return render(

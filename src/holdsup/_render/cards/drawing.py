@@ -3,16 +3,14 @@
 import gzip
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import Literal
 
-from holdsup._api.about import About
 from holdsup._files import write_atomically
 from holdsup._render.cards import answer, effect_plots, study_plots, tables
 from holdsup._render.cards.page import render
-from holdsup._render.cards.studies import Study, records
+from holdsup._render.cards.studies import Study, standings
 from holdsup._report import Report, mains
 
 MOST_BYTES = 400_000
@@ -23,12 +21,6 @@ _MOST_COMPRESSIBLE = 2_000_000  # beyond this it could not fit, so no time is sp
 
 Home = Literal["alone", "store", "site"]
 """What lies beside a card, and so what it can link to: nothing, other cards, or a catalogue too."""
-
-
-@dataclass(frozen=True)
-class Download:
-    name: str
-    address: str
 
 
 def card(report: Report, history: Sequence[Report] = ()) -> str:
@@ -57,7 +49,8 @@ def write_card(report: Report, history: Sequence[Report], folder: Path) -> Path:
 
 def draw(study: Study, history: Sequence[Study], home: Home = "alone") -> str:
     """`history` is in order and holds `study` itself."""
-    context = {"home": home, **_contents(study.report), **_among(study, history)}
+    context = {"home": home, "about": study.about, **_contents(study.report)}
+    context |= _among(study, history)
     page = render("card.html", download=_download(study), **context)
     if len(page.encode()) >= MOST_BYTES:
         return render("card.html", download=None, **context)
@@ -78,7 +71,6 @@ def _contents(report: Report) -> dict[str, object]:
     )
     return {
         "report": report,
-        "about": report.idea.about if report.idea else About(),
         "kind": answer.KINDS[report.kind],
         "badges": answer.badges(report),
         "stages": answer.stages(report),
@@ -95,20 +87,19 @@ def _contents(report: Report) -> dict[str, object]:
 
 def _among(study: Study, history: Sequence[Study]) -> dict[str, object]:
     """The idea's other studies, and which of them speaks for this track today."""
-    all_records = records(history)
-    own = next(record for record in all_records if study in record.studies)
-    standing = {record.standing for record in all_records}
-    recent = {study, own.standing, *history[-MOST_HISTORY:]}
+    standing = standings(history)
+    latest = next(latest for latest, attempts in standing.items() if study in attempts)
+    recent = {study, latest, *history[-MOST_HISTORY:]}
     return {
         "study": study,
-        "superseded_by": None if own.standing is study else own.standing,
+        "superseded_by": None if latest is study else latest,
         "history": [other for other in reversed(history) if other in recent],
         "studies": len(history),
         "standing": standing,
     }
 
 
-def _download(study: Study) -> Download | None:
+def _download(study: Study) -> dict[str, str] | None:
     # Where the card was written is a fact about one machine, and pages get published.
     data = study.report.model_copy(update={"card": None}).model_dump_json().encode()
     name, kind = study.file.removesuffix(".html") + ".json", "json"
@@ -116,4 +107,4 @@ def _download(study: Study) -> Download | None:
         return None
     if len(data) > _MOST_PLAIN:
         data, name, kind = gzip.compress(data, 6, mtime=0), f"{name}.gz", "gzip"
-    return Download(name, f"data:application/{kind};base64,{b64encode(data).decode()}")
+    return {"name": name, "address": f"data:application/{kind};base64,{b64encode(data).decode()}"}

@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from markupsafe import Markup
-
 from holdsup._protocol import wording as words
 from holdsup._protocol.judge import counted_scores
-from holdsup._protocol.wording import amount
 from holdsup._render.cards import axes
 from holdsup._render.cards.markup import abridge, clip
-from holdsup._render.cards.svg import Canvas, Figure, Panel, Point, spaced_ranks
+from holdsup._render.cards.svg import Canvas, Figure, Panel, Point, first_of, spaced_ranks
 from holdsup._report import Comparison, mains
 from holdsup._text import spaced
 
@@ -46,13 +43,12 @@ def intervals(comparisons: Sequence[Comparison]) -> Figure | None:
         caption += " A control keeps the idea's side effects and drops its mechanism."
     if several:
         caption += " Outcomes allow for the number of comparisons; the intervals do not."
-    if len(known) > len(shown):
-        caption += f" These are the first {len(shown)} of {len(known):,} comparisons."
-    panels = [Panel(title, _forest(group, several)) for title, group in groups.items()]
+    caption += first_of(MOST_INTERVALS, len(known), "comparisons")
+    panels = [_forest(title, group, several) for title, group in groups.items()]
     return Figure("intervals", "The effect", caption, panels, legend)
 
 
-def _forest(group: Sequence[Comparison], several: bool) -> Markup:
+def _forest(title: str, group: Sequence[Comparison], several: bool) -> Panel:
     relative = all(c.baseline_mean for c in group)
     units = [abs(c.baseline_mean or 1) / 100 if relative else 1.0 for c in group]
     reach = [
@@ -69,7 +65,7 @@ def _forest(group: Sequence[Comparison], several: bool) -> Markup:
     canvas.text((x.low, 0), f"← {ends[0]}", "label", dy=36)
     canvas.text((x.high, 0), f"{ends[1]} →", "label end", dy=36)
     told = "; ".join(f"{_row_label(c, several)}: {spaced(c.effect)}" for c in group)
-    return canvas.finish(told, "relative change" if relative else "change")
+    return canvas.finish(title, told, "relative change" if relative else "change")
 
 
 def _ends(c: Comparison) -> tuple[float, ...]:
@@ -79,14 +75,15 @@ def _ends(c: Comparison) -> tuple[float, ...]:
 def _interval_row(canvas: Canvas, c: Comparison, unit: float, top: int, label: str) -> None:
     middle, upper, lower = top - 0.66, top - 0.4, top - 0.92
     if c.margin:
-        canvas.box((-c.margin / unit, upper), (c.margin / unit, lower), "zone")
+        edge = c.margin / unit
+        canvas.path([(-edge, upper), (edge, upper), (edge, lower), (-edge, lower)], "zone")
     canvas.line((canvas.x.low, middle), (canvas.x.high, middle), "grid")
     canvas.line((0, upper), (0, lower), "zero")
     for span, kind, y in ((c.interval, "interval", middle), (c.rows_interval, "rows", top - 0.82)):
         if span:
             canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {c.effect}")
     canvas.dot(((c.delta or 0) / unit, middle), f"estimate {c.effect}", 4.5)
-    outcome = f"{amount(c.delta, c)} · {spaced(c.effect)}"
+    outcome = f"{words.amount(c.delta, c)} · {spaced(c.effect)}"
     canvas.text((canvas.x.low, upper), abridge(label, max(12, _LINE - len(outcome))), "name", dy=-7)
     canvas.text((canvas.x.high, upper), outcome, f"outcome end {c.effect}", dy=-7)
 
@@ -122,15 +119,14 @@ def scores(comparisons: Sequence[Comparison]) -> Figure | None:
         sentences.append(f"Of more than {MOST_RUNS} runs, {MOST_RUNS} are drawn, evenly by rank.")
     if any(None in c.baseline_scores or None in c.idea_scores for c in shown):
         legend.append(("diverged", "diverged, counted as the worst score"))
-    if len(known) > len(shown):
-        sentences.append(f"These are the first {len(shown)} of {len(known):,} comparisons.")
+    caption = " ".join(sentences) + first_of(MOST_SCORE_PANELS, len(known), "comparisons")
     panels = []
     for c in shown:
         y = _score_axis([o for o in shown if (o.task, o.metric) == (c.task, c.metric)])
         title = f"{_subject(c)}: " * (len(known) > 1) + _metric(c)
         panels.append(_pairs(c, y, title) if c.paired else _strips(c, y, title))
     title = "Each seed's pair" if paired else "Each run"
-    return Figure("scores", title, " ".join(sentences), panels, legend)
+    return Figure("scores", title, caption, panels, legend)
 
 
 def _score_axis(comparisons: Sequence[Comparison]) -> axes.Axis:
@@ -145,11 +141,8 @@ def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
     drawn = [order[rank] for rank in spaced_ranks(len(order), MOST_RUNS)]
     gaps = [abs(y.share(float(idea[i])) - y.share(float(baseline[i]))) for i in drawn]
     if any(gaps) and median(gaps) < _VISIBLE_GAP:
-        baseline, idea, y = (
-            0 * baseline,
-            differences,
-            axes.linear([0, *differences[drawn].tolist()]),
-        )
+        baseline, idea = 0 * baseline, differences
+        y = axes.linear([0, *differences[drawn].tolist()])
         title += "; baseline subtracted"
     x, x_title = axes.seeds([c.seeds[i] if c.seeds else None for i in drawn])
     if len(idea) > MOST_RUNS:
@@ -162,23 +155,20 @@ def _pairs(c: Comparison, y: axes.Axis, title: str) -> Panel:
         canvas.line((place, old), (place, new), "won" if won else "lost")
         _run(canvas, (place, old), c.baseline_scores[i], "baseline", 1.15 * radius)
         _run(canvas, (place, new), c.idea_scores[i], "idea", max(2, 0.9 * radius))
-    svg = canvas.finish(f"The idea won {c.wins} of {words.runs(c)}", x_title)
-    return Panel(title + ", log scale" * y.log, svg)
+    return canvas.finish(title, f"The idea won {c.wins} of {words.runs(c)}", x_title)
 
 
 def _strips(c: Comparison, y: axes.Axis, title: str) -> Panel:
     names = abridge(c.baseline, 16), abridge(c.idea, 16)
     canvas = Canvas(axes.Axis(-0.6, 1.6, list(enumerate(names))), y)
-    arms = zip(
-        ("baseline", "idea"), (c.baseline_scores, c.idea_scores), counted_scores(c), strict=True
-    )
-    for place, (arm, raw, counted) in enumerate(arms):
+    arms = ("baseline", c.baseline_scores), ("idea", c.idea_scores)
+    for place, ((arm, raw), counted) in enumerate(zip(arms, counted_scores(c), strict=True)):
         order, mean = counted.argsort(), float(counted.mean())
         for count, rank in enumerate(spaced_ranks(len(order), MOST_RUNS)):
             aside = (0, 0.08, -0.08, 0.16, -0.16)[count % 5]  # so that equal scores all show
             _run(canvas, (place + aside, float(counted[order[rank]])), raw[order[rank]], arm, 3.5)
         canvas.line((place - 0.3, mean), (place + 0.3, mean), "zero")
-    return Panel(title + ", log scale" * y.log, canvas.finish(f"The scores of {words.runs(c)}"))
+    return canvas.finish(title, f"The scores of {words.runs(c)}")
 
 
 def _run(canvas: Canvas, point: Point, score: float | None, arm: str, radius: float) -> None:

@@ -109,7 +109,4 @@ def _renderer() -> str:
 
 
 def _digest(*texts: str) -> str:
-    digest = sha256()
-    for text in texts:
-        digest.update(text.encode() + b"\0")
-    return digest.hexdigest()[:16]
+    return sha256("".join(f"{text}\0" for text in texts).encode()).hexdigest()[:16]

@@ -1,11 +1,12 @@
-"""Studies side by side: where each is filed, and which of an idea's studies speaks for it."""
+"""Studies side by side: the name of each one's card, and which speaks for its idea."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from holdsup._api.about import About
 from holdsup._protocol.rules import FAIR, PROTOCOLS, Protocol
 from holdsup._protocol.wording import amount
 from holdsup._report import Comparison, Report, main_of
@@ -19,6 +20,10 @@ class Study:
     @property
     def name(self) -> str:
         return self.report.idea.name if self.report.idea else self.report.title
+
+    @property
+    def about(self) -> About:
+        return self.report.idea.about if self.report.idea else About()
 
     @cached_property
     def file(self) -> str:
@@ -71,20 +76,12 @@ class Study:
         return amount(sign * c.delta, c), " to ".join(amount(end, c) for end in ends)
 
 
-@dataclass(frozen=True)
-class Record:
-    """All studies of one idea on one track and model, oldest first."""
+def standings(studies: Iterable[Study]) -> dict[Study, list[Study]]:
+    """All studies of one idea on one track and model, oldest first, by the one that stands.
 
-    studies: Sequence[Study]
-
-    @cached_property
-    def standing(self) -> Study:
-        """The latest. A protocol that is easy to fool never displaces a fair study."""
-        return ([study for study in self.studies if not study.unfair] or self.studies)[-1]
-
-
-def records(studies: Iterable[Study]) -> list[Record]:
+    That is the latest, but a protocol that is easy to fool never displaces a fair study.
+    """
     groups: dict[tuple[str, str, str | None], list[Study]] = defaultdict(list)
     for study in studies:
         groups[study.name, study.track, study.model].append(study)
-    return [Record(group) for group in groups.values()]
+    return {([s for s in group if not s.unfair] or group)[-1]: group for group in groups.values()}

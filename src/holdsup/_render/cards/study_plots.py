@@ -5,16 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from markupsafe import Markup
-
 from holdsup._api.knob import Value
 from holdsup._protocol import wording as words
 from holdsup._protocol.rules import SIGNATURE_SEEDS, SIGNATURE_SHARE
 from holdsup._protocol.verdict import tally
 from holdsup._render.cards import axes
 from holdsup._render.cards.markup import clip
-from holdsup._render.cards.svg import Canvas, Figure, Panel, spaced_ranks
-from holdsup._report import Arm, CheckResult, Report, by_role, main_of
+from holdsup._render.cards.svg import Canvas, Figure, Panel, first_of, spaced_ranks
+from holdsup._report import Arm, CheckResult, Curve, Report, by_role, main_of
 from holdsup._text import plural
 
 MOST_PANELS = 6
@@ -57,8 +55,8 @@ def tuning(report: Report) -> Figure | None:
     drawn, chosen = [s for p in profiles.values() for s in p], [s for s in tried if s.chosen]
     y = _tuning_axis(drawn, chosen, higher)
     title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
-    title += words.direction(higher) + ", log scale" * y.log
-    panels = [Panel(title, _knob(n, profile, chosen, y, higher)) for n, profile in profiles.items()]
+    title += words.direction(higher)
+    panels = [_knob(title, name, profile, chosen, y, higher) for name, profile in profiles.items()]
     legend = [*((f"{arm.role} curve", arm.name) for arm in arms), ("chosen", "chosen setting")]
     if any(setting.score is None for setting in drawn):
         legend.append(("diverged", "diverged"))
@@ -68,8 +66,7 @@ def tuning(report: Report) -> Figure | None:
     caption = f"The best setting tried at each value of a knob{seeds}."
     if any(len(setting.scores) > common for arm in arms for setting in arm.sweep):
         caption += " A run-off on more seeds made the choice, so it need not be the best here."
-    if len(varied) > MOST_PANELS:
-        caption += f" These are the first {MOST_PANELS} of {len(varied)} knobs."
+    caption += first_of(MOST_PANELS, len(varied), "knobs")
     return Figure("tuning", "Tuning", caption, panels, legend)
 
 
@@ -101,8 +98,8 @@ def _tuning_axis(drawn: Sequence[Tried], chosen: Sequence[Tried], higher: bool) 
 
 
 def _knob(
-    name: str, profile: Sequence[Tried], chosen: Sequence[Tried], y: axes.Axis, higher: bool
-) -> Markup:
+    title: str, name: str, profile: list[Tried], chosen: list[Tried], y: axes.Axis, higher: bool
+) -> Panel:
     x, places = _knob_axis([setting.knobs[name] for setting in profile])
     canvas, worst = Canvas(x, y, height=160), y.low if higher else y.high
     for role in ("baseline", "idea"):
@@ -119,7 +116,7 @@ def _knob(
         if name in setting.knobs:
             point = places[setting.knobs[name]], worst if setting.score is None else setting.score
             canvas.dot(point, f"chosen {setting.role}", 9.5 if setting.role == "baseline" else 7)
-    return canvas.finish(f"Tuning scores at each value of {clip(name, 40)}", clip(name, 40))
+    return canvas.finish(title, f"Tuning scores at each value of {clip(name, 40)}", clip(name, 40))
 
 
 def _knob_axis(values: Sequence[Value]) -> tuple[axes.Axis, dict[Value, float]]:
@@ -132,8 +129,8 @@ def _knob_axis(values: Sequence[Value]) -> tuple[axes.Axis, dict[Value, float]]:
 
 
 def learning(report: Report) -> Figure | None:
-    arms = [arm for arm in by_role(report.arms).values() if arm.curve]
-    curves = {arm.role: points for arm in arms if (points := _curve_points(arm))}
+    arms = by_role(report.arms)
+    curves = {role: points for role, arm in arms.items() if (points := _curve_points(arm.curve))}
     if not curves:
         return None
     points = [point for curve in curves.values() for point in curve]
@@ -145,20 +142,15 @@ def learning(report: Report) -> Figure | None:
         canvas.path(lower + upper[::-1], f"spread {role}")
     for role, curve in curves.items():
         canvas.path([(step, median) for step, _, median, _ in curve], f"curve {role}")
-    metric = f" {clip(main.metric, 40)}" if (main := main_of(report.comparisons)) else " score"
-    title = f"validation{metric}" + (", log scale" if canvas.y.log else "")
-    return Figure(
-        "learning",
-        "Learning curves",
-        "The median over evaluation seeds. Bands hold the middle half of the seeds.",
-        [Panel(title, canvas.finish("The validation score during training", "step"))],
-        [(f"{arm.role} line", arm.name) for arm in arms if arm.role in curves],
-    )
+    metric = clip(main.metric, 40) if (main := main_of(report.comparisons)) else "score"
+    panel = canvas.finish(f"validation {metric}", "The validation score during training", "step")
+    caption = "The median over evaluation seeds. Bands hold the middle half of the seeds."
+    legend = [(f"{role} line", arms[role].name) for role in curves]
+    return Figure("learning", "Learning curves", caption, [panel], legend)
 
 
-def _curve_points(arm: Arm) -> list[tuple[int, float, float, float]]:
-    assert arm.curve is not None
-    rows = zip(arm.curve.steps, arm.curve.low, arm.curve.median, arm.curve.high, strict=False)
+def _curve_points(curve: Curve | None) -> list[tuple[int, float, float, float]]:
+    rows = zip(curve.steps, curve.low, curve.median, curve.high, strict=False) if curve else ()
     points = [
         (step, median if low is None else low, median, median if high is None else high)
         for step, low, median, high in rows
@@ -186,8 +178,7 @@ def signature(report: Report) -> Figure | None:
         "What the mechanism predicts of the trained model. Each check must pass on "
         f"{SIGNATURE_SHARE:.0%} of {SIGNATURE_SEEDS} or more seeds."
     )
-    if len(counts) > MOST_PANELS:
-        caption += f" These are the first {MOST_PANELS} of {len(counts):,} checks."
+    caption += first_of(MOST_PANELS, len(counts), "checks")
     return Figure("signature", "Predicted and observed", caption, panels, legend)
 
 
@@ -220,4 +211,4 @@ def _observations(results: Sequence[CheckResult], title: str) -> Panel:
         else:
             point = place, y.high if r.observed is None else r.observed
             canvas.text(point, "×", "glyph middle miss", dy=5)
-    return Panel(title + ", log scale" * y.log, canvas.finish(title, x_title))
+    return canvas.finish(title, title, x_title)

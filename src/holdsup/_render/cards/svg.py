@@ -60,10 +60,6 @@ class Canvas:
         x, y = self._place(point)
         self._add("text", kind, text, x=x, y=y + dy, dx=dx)
 
-    def box(self, corner: Point, opposite: Point, kind: str) -> None:
-        (x1, y1), (x2, y2) = corner, opposite
-        self.path([(x1, y1), (x2, y1), (x2, y2), (x1, y2)], kind)
-
     def path(self, points: Sequence[Point], kind: str) -> None:
         """A line or, if its class fills it, an area. It is cut off where it leaves the scale."""
         shares = ((self.x.share(x), 1 - self.y.share(y)) for x, y in points)
@@ -74,14 +70,15 @@ class Canvas:
             f'<polyline class="{kind}" points="{" ".join(pairs)}"/></svg>'
         )
 
-    def finish(self, description: str, x_title: str = "") -> Markup:
+    def finish(self, title: str, description: str, x_title: str = "") -> Panel:
         self._add("text", "label middle", x_title, x="50%", y=self.height + _BELOW - 6)
         widest = max((len(label) for _, label in self.y.ticks), default=0)
         gutter = sum(widest > characters for characters in (0, 5, 8))
-        return Markup(
+        svg = Markup(
             f'<svg class="plot gutter-{gutter}" height="{self.height + _BELOW}" role="img" '
             f'aria-label="{escape(description)}">{"".join(self._marks)}</svg>'
         )
+        return Panel(title + ", log scale" * self.y.log, svg)
 
     def _across(self, x: float) -> str:
         return f"{100 * min(1.0, max(0.0, self.x.share(x))):.1f}%"
@@ -101,6 +98,11 @@ def spaced_ranks(count: int, most: int) -> list[int]:
     if count <= most:
         return list(range(count))
     return [round(k * (count - 1) / (most - 1)) for k in range(most)]
+
+
+def first_of(most: int, count: int, things: str) -> str:
+    """The end of a caption, if a figure has room for only `most`."""
+    return f" These are the first {most} of {count:,} {things}." if count > most else ""
 
 
 def _near(share: float) -> float:

@@ -50,10 +50,8 @@ def result(c: Comparison) -> Facts:
     if c.interval:
         yield f"{words.confidence(c)} interval", _interval(c.interval)
     if c.rows_interval:
-        yield (
-            "Interval over test rows",
-            f"{_interval(c.rows_interval)} ({words.span(c.rows_interval, c)})",
-        )
+        share = words.span(c.rows_interval, c)
+        yield "Interval over test rows", f"{_interval(c.rows_interval)} ({share})"
     yield "Margin", _both(c.margin, c) if c.margin else "none"
 
 
@@ -131,7 +129,7 @@ def overall(report: Report) -> Table | None:
             "Against": o.baseline,
             "Tasks": f"{o.tasks:,}",
             "Chance that a run wins": f"{o.probability:.2f}",
-            "Interval": f"{o.interval[0]:.2f} to {o.interval[1]:.2f} ({100 * (1 - o.level):.4g}%)",
+            "Interval": f"{o.interval[0]:.2f} to {o.interval[1]:.2f} ({words.confidence(o)})",
         }
         for o in report.overall
     )
