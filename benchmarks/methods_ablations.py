@@ -15,6 +15,7 @@ import torch
 
 import holdsup
 from holdsup._protocol.trial import Trial
+from holdsup._protocol.verdict import cost_ratio
 from holdsup._stats import paired
 from holdsup._tracks import HOMES
 from holdsup._tracks.copying import _DELAY, _SYMBOLS
@@ -97,7 +98,8 @@ def summary(values):
 
 def chosen(report):
     """The baseline's setting, the idea's, and then each control's."""
-    return [arm.knobs for arm in report.arms if arm.role != "equal_cost"]
+    roles = "baseline", "idea", "control"
+    return [arm.knobs for role in roles for arm in report.arms if arm.role == role]
 
 
 def of_cramer_rao(track, report):
@@ -131,14 +133,14 @@ def of_knieper(track, report, spectral):
         "Spectral-normalised": (variants.SpectralGRU, chosen(spectral)[1]),
         f"Penalty, tuned (λ = {tuned['strength']:.2g})": (knieper.Knieper, tuned),
         "Penalty, λ = 0.03": (knieper.Knieper, default),
-        "Hinge, λ = 0.03": (variants.Hinged, default),
+        "Hinge, λ = 0.03": (variants.knieper_with(hinge=True), default),
     }
     if track == "dynamics":
         arms |= {
-            "Soft maximum, λ = 0.03": (variants.Soft, default),
-            "Detached maximum, λ = 0.03": (variants.Detached, default),
+            "Soft maximum, λ = 0.03": (variants.knieper_with(maximum="soft"), default),
+            "Detached maximum, λ = 0.03": (variants.knieper_with(maximum="detached"), default),
             "Final step, λ = 0.03": (knieper.FinalStep, default),
-            "H = 1, λ = 0.03": (variants.OneStep, default),
+            "H = 1, λ = 0.03": (variants.knieper_with(horizon=1), default),
         }
 
     @functools.cache
@@ -196,7 +198,7 @@ def of_bifurcation_margin(track, report):
 
 def of_prepared_packet(track, report):
     plain, tuned, *_ = chosen(report)
-    ratio = report.arms[1].cost.flops / report.arms[0].cost.flops
+    ratio = cost_ratio(report.arms)
     arms = {
         "One model": (holdsup.Idea, plain),
         "Packet": (prepared_packet.Packet, tuned),

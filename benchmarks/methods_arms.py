@@ -9,7 +9,8 @@ from torch.func import functional_call
 
 import holdsup
 from holdsup.ideas import bifurcation_margin, cramer_rao, knieper, prepared_packet
-from holdsup.methods import AnnealedNoise, DelayedRNN
+from holdsup.ideas._shared import unroll
+from holdsup.methods import AnnealedNoise, DelayedRNN, rollout_penalty
 
 
 class GeometricNoise(holdsup.Idea):
@@ -46,20 +47,17 @@ class SpectralGRU(holdsup.Idea):
         return base
 
 
-class Hinged(knieper.Knieper):
-    hinge = True
+def knieper_with(**options):
+    """Knieper, with other arguments to `rollout_penalty`."""
 
+    class Variant(knieper.Knieper):
+        def loss(self, model, batch):
+            states, prediction = unroll(model, batch.x)
+            rows = slice(knieper.PENALISED_ROWS)
+            penalty = rollout_penalty(model.rnn, states[rows], batch.x[rows], **options)
+            return batch.criterion(prediction, batch.y) + self.strength * penalty
 
-class Soft(knieper.Knieper):
-    maximum = "soft"
-
-
-class Detached(knieper.Knieper):
-    maximum = "detached"
-
-
-class OneStep(knieper.Knieper):
-    horizon = 1
+    return Variant
 
 
 class ZeroReference(bifurcation_margin.BifurcationMargin):

@@ -1,11 +1,14 @@
 """What the bundled ideas have in common."""
 
 import copy
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 import holdsup
+
+double = partial(torch.tensor, dtype=torch.float64, device="cpu")
 
 
 def reference(name: str, observed: Tensor | float, printed: str) -> holdsup.Check:
@@ -27,6 +30,10 @@ def precise_rows(batch: holdsup.Batch, rows: int) -> holdsup.Batch:
         for data in (batch.x, batch.y)
     )
     return holdsup.Batch(x, y, batch.criterion)
+
+
+def trainable(model: nn.Module) -> list[nn.Parameter]:
+    return [p for p in model.parameters() if p.requires_grad]
 
 
 def cpu_generator(trained: holdsup.Trained) -> torch.Generator:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -20,11 +19,9 @@ PENALISED_ROWS = 1  # of each batch, since each costs two factorisations of size
 class Delayed(holdsup.Idea):
     """The delayed RNN with no penalty."""
 
-    lags: ClassVar[tuple[int, ...]] = (1, 2, 4)
-
     def model(self, base: nn.Module) -> nn.Module:
         gru = recurrent_core(base)
-        base.rnn = DelayedRNN(gru.input_size, gru.hidden_size, self.lags).to(gru.all_weights[0][0])
+        base.rnn = DelayedRNN(gru.input_size, gru.hidden_size).to(gru.all_weights[0][0])
         return base
 
 

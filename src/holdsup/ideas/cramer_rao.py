@@ -13,7 +13,7 @@ from torch.nn.utils import parameters_to_vector
 import holdsup
 from holdsup import Check
 from holdsup.ideas._double_well import DoubleWell, geometric
-from holdsup.ideas._shared import cpu_generator, precise_model, precise_rows, reference
+from holdsup.ideas._shared import cpu_generator, precise_model, precise_rows, reference, trainable
 from holdsup.methods import (
     AnnealedNoise,
     TemperatureController,
@@ -34,7 +34,6 @@ class CramerRao(holdsup.Idea):
     """
 
     sigma: float = SIGMA
-    delta = 0.01
 
     track = "dynamics"
     about = holdsup.About(
@@ -53,9 +52,7 @@ class CramerRao(holdsup.Idea):
 
     def step(self, run: holdsup.Run, batch: holdsup.Batch) -> None:
         if run.step == 0:
-            self.noise = AnnealedNoise(
-                run.optimizer, self.sigma, delta=self.delta, generator=run.generator
-            )
+            self.noise = AnnealedNoise(run.optimizer, self.sigma, generator=run.generator)
         self.noise.step(lambda: self.loss(run.model, batch))
         run.log["beta"].append(self.noise.beta)
 
@@ -66,7 +63,7 @@ class CramerRao(holdsup.Idea):
 
     def signature(self, trained: holdsup.Trained) -> Iterator[Check]:
         model, batch = precise_model(trained.model), precise_rows(trained.validation, 32)
-        parameters = [p for p in model.parameters() if p.requires_grad]
+        parameters = trainable(model)
         beta, holder = trained.log["beta"][-1], torch.optim.SGD(parameters)
         noise = AnnealedNoise(holder, self.sigma, beta=beta, generator=cpu_generator(trained))
         ratio = noise.saturation(lambda: self.loss(model, batch))
@@ -167,9 +164,8 @@ def _schedule_checks() -> Iterator[Check]:
         betas = well.anneal(controller)
         yield Check(f"{name}: steps", len(betas) - 1, steps, atol=0)
         yield reference(f"{name}: largest jump", well.largest_jump(betas), jump)
-    yield reference(
-        "geometric cooling: largest jump", well.largest_jump(geometric(HOT, COLD, 63)), "0.046519"
-    )
+    largest = well.largest_jump(geometric(HOT, COLD, 63))
+    yield reference("geometric cooling: largest jump", largest, "0.046519")
     deltas = [0.001, 0.003, 0.01, 0.03]
     sizes = [well.step(TemperatureController(1.0, COLD, delta=delta)) - 1 for delta in deltas]
     slope = np.polyfit(np.log(deltas), np.log(sizes), 1)[0]

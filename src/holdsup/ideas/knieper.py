@@ -11,31 +11,22 @@ import holdsup
 from holdsup import Check
 from holdsup.ideas._shared import (
     cpu_generator,
+    double,
     precise_model,
     precise_rows,
     recurrent_core,
     reference,
     unroll,
 )
-from holdsup.methods import (
-    DiagonalSSM,
-    linearised_gain,
-    ode_step,
-    rollout_gain,
-    rollout_penalty,
-)
+from holdsup.methods import DiagonalSSM, linearised_gain, ode_step, rollout_gain, rollout_penalty
 
 HORIZON = 8
 PENALISED_ROWS = 16  # of each batch, since each costs two more rollouts
 
-_double = partial(torch.tensor, dtype=torch.float64, device="cpu")
-
 
 class _RolloutPenalty(holdsup.Idea):
     strength: float = holdsup.knob(0.03, low=1e-5, high=1.0)
-    horizon: ClassVar[int] = HORIZON
-    maximum: ClassVar[Literal["exact", "soft", "detached", "final"]] = "exact"
-    hinge: ClassVar[bool] = False
+    maximum: ClassVar[Literal["exact", "final"]] = "exact"
 
     def model(self, base: nn.Module) -> nn.Module:
         recurrent_core(base)
@@ -43,14 +34,8 @@ class _RolloutPenalty(holdsup.Idea):
 
     def loss(self, model: nn.Module, batch: holdsup.Batch) -> Tensor:
         states, prediction = unroll(model, batch.x)
-        penalty = rollout_penalty(
-            recurrent_core(model),
-            states[:PENALISED_ROWS],
-            batch.x[:PENALISED_ROWS],
-            horizon=self.horizon,
-            maximum=self.maximum,
-            hinge=self.hinge,
-        )
+        rollout = recurrent_core(model), states[:PENALISED_ROWS], batch.x[:PENALISED_ROWS]
+        penalty = rollout_penalty(*rollout, horizon=HORIZON, maximum=self.maximum)
         return batch.criterion(prediction, batch.y) + self.strength * penalty
 
 
@@ -127,7 +112,7 @@ def _held_out_gains(model: nn.Module, trained: holdsup.Trained) -> tuple[Tensor,
 
 def _scalar_checks() -> Iterator[Check]:
     ssm = DiagonalSSM(1, 1).to("cpu", torch.float64)
-    rollout = _double([[1.0]]), _double([[[1.0]] * HORIZON]), _double([[0.01]])
+    rollout = double([[1.0]]), double([[[1.0]] * HORIZON]), double([[0.01]])
 
     def gain(a: float, inclusive: bool) -> Tensor:
         nn.init.constant_(ssm.decay, a)
@@ -146,8 +131,8 @@ def _scalar_checks() -> Iterator[Check]:
 
 
 def _transient_checks() -> Iterator[Check]:
-    shift, shear = _double([[0, 4], [0, 0]]), _double([[0.8, 1], [0, 0.8]])
-    state, inputs, e = _double([[0, 0]]), _double([[[0]] * HORIZON]), _double([[0, 0.01]])
+    shift, shear = double([[0, 4], [0, 0]]), double([[0.8, 1], [0, 0.8]])
+    state, inputs, e = double([[0, 0]]), double([[[0]] * HORIZON]), double([[0, 0.01]])
     gain = partial(rollout_gain, state=state, inputs=inputs, perturbation=e, inclusive=True)
     yield Check("nilpotent map: largest gain", gain(lambda h, _: h @ shift.T), 4, atol=1e-8)
     final = gain(lambda h, _: h @ shift.T, maximum="final")

@@ -12,15 +12,15 @@ from torch.nn.utils import parameters_to_vector
 
 import holdsup
 from holdsup import Check
-from holdsup.ideas._shared import precise_model, precise_rows, reference
+from holdsup.ideas._shared import double, precise_model, precise_rows, reference, trainable
 from holdsup.methods import PreparedPacket
 
 PROBE_ROWS = 512
 
-_double = partial(torch.tensor, dtype=torch.float64, device="cpu")
 
+class Unprepared(holdsup.Idea):
+    """Two replicas on separate batches, pulled together and averaged, with no preparation."""
 
-class _Replicas(holdsup.Idea):
     coupling: ClassVar[float] = 0.03
     preparations: ClassVar[tuple[float, ...]] = (0.4, 0.6, 0.8)
     """As shares of the run: of 500 steps, a warm-up of 200 and then one every 100."""
@@ -29,17 +29,19 @@ class _Replicas(holdsup.Idea):
         if run.step == 0:
             self.packet = PreparedPacket(run.optimizer, self.coupling)
         if any(run.step == int(share * run.steps) for share in self.preparations):
-            self.prepare(run, partial(self.loss, run.model, _probe(run.train)))
+            x, y = run.train.x[:PROBE_ROWS], run.train.y[:PROBE_ROWS]
+            probe = holdsup.Batch(x, y, run.train.criterion)
+            self.prepare(run, partial(self.loss, run.model, probe))
         self.packet.step(
             lambda: self.loss(run.model, batch),
             lambda: self.loss(run.model, run.sample(len(batch.x))),
         )
 
     def prepare(self, run: holdsup.Run, probe: Callable[[], Tensor]) -> None:
-        raise NotImplementedError
+        self.packet.split()
 
 
-class Packet(_Replicas):
+class Packet(Unprepared):
     r"""Train two coupled replicas whose mean starts with its slowest mode cancelled.
 
     After a warm-up, Lanczos finds a direction $v$ of low curvature $\lambda$. The mean takes the
@@ -86,34 +88,19 @@ class Packet(_Replicas):
         return {"unprepared replicas": Unprepared, "random direction": RandomDirection}
 
 
-class Unprepared(_Replicas):
-    """The same replicas, batches and averaging, with no preparation."""
-
-    def prepare(self, run: holdsup.Run, probe: Callable[[], Tensor]) -> None:
-        self.packet.split()
-
-
-class RandomDirection(_Replicas):
+class RandomDirection(Unprepared):
     """The same preparation, along a random direction."""
 
     def prepare(self, run: holdsup.Run, probe: Callable[[], Tensor]) -> None:
-        weights = parameters_to_vector(_trainable(run.model))
+        weights = parameters_to_vector(trainable(run.model))
         direction = torch.empty_like(weights).normal_(generator=run.generator)
         if not self.packet.prepare(probe, direction=direction):
             self.packet.split()
 
 
-def _probe(train: holdsup.Batch) -> holdsup.Batch:
-    return holdsup.Batch(train.x[:PROBE_ROWS], train.y[:PROBE_ROWS], train.criterion)
-
-
-def _trainable(model: nn.Module) -> list[nn.Parameter]:
-    return [p for p in model.parameters() if p.requires_grad]
-
-
 def _replay(model: nn.Module, loss: Callable[[], Tensor], coupling: float) -> tuple[float, float]:
     """The loss's drop over the predicted one, and the largest error in the predicted R_t."""
-    parameters = _trainable(model)
+    parameters = trainable(model)
     optimizer = torch.optim.SGD(parameters)
     packet, before = PreparedPacket(optimizer, coupling), loss().item()
     if not (found := packet.prepare(loss)) or not found.shift:
@@ -148,15 +135,15 @@ def _replay(model: nn.Module, loss: Callable[[], Tensor], coupling: float) -> tu
     for expected in predicted:
         packet.step(loss)
         errors.append(packet.remaining(loss, found) - expected)
-    return drop, float(_double(errors).abs().max())
+    return drop, float(double(errors).abs().max())
 
 
 def _quadratic_checks() -> Iterator[Check]:
-    curvature = _double([0.1, 1, 4])
+    curvature = double([0.1, 1, 4])
 
     def descend(prepared: bool) -> Iterator[tuple[float, float, float]]:
         """The loss, |a| and |R| at each step."""
-        theta = _double([1, 1, 1], requires_grad=True)
+        theta = double([1, 1, 1], requires_grad=True)
         packet = PreparedPacket(torch.optim.SGD([theta], lr=0.1))
 
         def loss() -> Tensor:
@@ -168,8 +155,8 @@ def _quadratic_checks() -> Iterator[Check]:
             yield loss().item(), offset, abs(packet.remaining(loss, found)) if found else math.nan
             packet.step(loss)
 
-    losses, offsets, remaining = _double(list(descend(prepared=True))).T
-    plain = _double(list(descend(prepared=False)))[:, 0]
+    losses, offsets, remaining = double(list(descend(prepared=True))).T
+    plain = double(list(descend(prepared=False)))[:, 0]
     yield Check("prepared: loss of the mean (0, 1, 1)", losses[0], 2.5, atol=1e-9)
     yield Check("prepared: half-difference", offsets[0], 1, atol=1e-9)
     yield Check("prepared: largest |R|", remaining.max(), at_most=1e-9)
@@ -189,8 +176,8 @@ def _refill_checks() -> Iterator[Check]:
         packet.step(lambda: copies @ (0.05 * copies + torch.randn(20_000, generator=generator)))
     yield Check("gradient noise: variance of the slow mode", copies.var(), 0.251256, rtol=0.05)
 
-    x = _double([0], requires_grad=True)
+    x = double([0], requires_grad=True)
     packet = PreparedPacket(torch.optim.SGD([x], lr=0.1))
-    packet.split(_double([1]))
+    packet.split(double([1]))
     packet.step(lambda: (0.05 * x**2 + x**3 / 30).sum())
     yield Check("cubic term: the mean after one step", x, -0.01, atol=1e-12)
