@@ -21,6 +21,7 @@ Effect = Literal["helps", "hurts", "no_gain", "inconclusive"]
 Gate = Literal["passed", "failed", "absent"]
 Mechanism = Literal["confirmed", "not_confirmed", "absent"]
 ProtocolName = Literal["fair", "classic"]
+Limit = Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity"]
 Role = Literal["main", "equal_cost", "control"]
 ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
 Number = Annotated[
@@ -39,7 +40,7 @@ class Subject(Model):
     """The idea under test."""
 
     name: str
-    """What its studies are filed under; it stays the same when the idea is edited."""
+    """What its studies are stored under; it stays the same when the idea is edited."""
     fingerprint: str
     code: str | None = None
     about: About = Field(default_factory=About)
@@ -153,9 +154,7 @@ class Comparison(Model):
     test: Literal["sign_flip_exact", "sign_flip_sampled", "paired_t", "welch"] | None = None
     wins: int | None = None
     effect: Effect
-    limited_by: Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity"] | None = (
-        None
-    )
+    limited_by: Limit | None = None
     """Why the effect is inconclusive."""
     seeds_needed: int | None = None
     rows_interval: tuple[float, float] | None = None

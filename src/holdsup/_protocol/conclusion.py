@@ -117,10 +117,8 @@ def _sentence(report: Report, track: str, protocol: Protocol, main: Comparison) 
     if report.verdict == "helps_at_a_cost":
         if uncounted_work(report.arms):
             return f"{finding}, but at a cost that could not be counted."
-        ratio = cost_ratio(report.arms)
-        return (
-            f"{finding}, but it takes {ratio:.2g}× the FLOPs, and no gain is shown at equal cost."
-        )
+        cost = f"{cost_ratio(report.arms):.2g}× the FLOPs"
+        return f"{finding}, but it takes {cost}, and no gain is shown at equal cost."
     return f"{finding}."
 
 

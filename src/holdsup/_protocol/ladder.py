@@ -140,10 +140,8 @@ class LadderTuner(Tuner):
         yield from super().cautions()
         for axis, (name, value) in enumerate(self.chosen.items()):
             if _is_at_edge(self._knobs[axis], value) and not self._has_no_effect(axis):
-                message = f"the best {name} of {arm}, {value}, is at the edge of its range."
-                yield Caution(
-                    code="knob_at_edge", message=f"{message} A better one may lie beyond."
-                )
+                edge = f"the best {name} of {arm}, {value}, is at the edge of its range."
+                yield Caution(code="knob_at_edge", message=f"{edge} A better one may lie beyond.")
 
 
 def _position(knob: Knob, value: Value) -> int:

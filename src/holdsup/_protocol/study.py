@@ -49,9 +49,8 @@ def study(spec: StudySpec, runner: Runner) -> StudyResult:
 
     if ratio := owed_stretch(protocol, main, [baseline.summary(), idea.summary()]):
         name = f"{spec.baseline.name} at {ratio:.3g}× steps"
-        longer = _ArmState(
-            replace(spec.baseline, name=name, role="equal_cost", stretch=ratio), spec
-        )
+        stretched = replace(spec.baseline, name=name, role="equal_cost", stretch=ratio)
+        longer = _ArmState(stretched, spec)
         _tune([longer], idea, runner, "Tuning at equal cost")
         runner.begin("Evaluating at equal cost", (1 + len(controls)) * most)
         comparisons.append(carry_out(_race(idea, longer, "equal_cost", spec), runner))
@@ -100,9 +99,8 @@ class _ArmState:
             partner = None
             if baseline and (kept := baseline.outcomes[index].weights):
                 partner = baseline.tuner.chosen, kept
-            trials.append(
-                Trial(knobs, self._seeds[index], "evaluation", partner, index < self._partners)
-            )
+            keep = index < self._partners
+            trials.append(Trial(knobs, self._seeds[index], "evaluation", partner, keep))
         count = [Trial(knobs, self._seeds[0], "cost")] if self._counts_flops else []
         outcomes, counted = yield from together(
             ask(self.arm, trials), ask(self.arm, [] if self._counted else count)

@@ -123,13 +123,12 @@ class Tuner(ABC):
 class GridTuner(Tuner):
     """A few learning rates and no weight decay, with the other knobs at their defaults."""
 
-    def __init__(self, arm: ArmSpec, spec: StudySpec) -> None:
-        grid = {"lr": tuple(spec.grid_rates), "weight_decay": (0.0,)}
-        self._values = {name: grid.get(name, (knob.default,)) for name, knob in arm.knobs.items()}
-        super().__init__(arm, spec)
-
     def expected_trials(self) -> int:
-        return self._protocol.scan_seeds * math.prod(map(len, self._values.values()))
+        return self._protocol.scan_seeds * len(self._grid())
 
     def tune(self) -> Plan[None]:
-        yield from self._try(product(*self._values.values()) if self._values else ())
+        yield from self._try(self._grid() if self._knobs else ())
+
+    def _grid(self) -> list[Point]:
+        fixed = {"lr": self._spec.grid_rates, "weight_decay": [0.0]}
+        return list(product(*(fixed.get(name, [k.default]) for name, k in self.arm.knobs.items())))

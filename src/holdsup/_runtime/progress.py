@@ -3,14 +3,7 @@
 from typing import Self
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TaskID,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 
 class Meter:
@@ -30,7 +23,6 @@ class Meter:
             redirect_stdout=False,
             disable=not self._live,
         )
-        self._task: TaskID | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -44,20 +36,19 @@ class Meter:
 
     def begin(self, stage: str, trials: int) -> None:
         """Start a stage of about so many trials."""
-        if self._task is not None:
-            self._bar.remove_task(self._task)
-        self._task = self._bar.add_task(stage, total=trials)
+        for task in self._bar.tasks:  # one at most: the stage before
+            self._bar.remove_task(task.id)
+        self._bar.add_task(stage, total=trials)
         self._bar.start()
         if trials and not self._live:
             self.note(f"{stage}: up to about {trials} trials")
 
     def expect(self, to_train: int, stored: int) -> None:
         """Hear of a round. Stored trials leave the total, or they would flatter the time left."""
-        if self._task is not None:
-            task = self._bar.tasks[0]
+        for task in self._bar.tasks:
             total = max((task.total or 0) - stored, task.completed + to_train)
-            self._bar.update(self._task, total=total)
+            self._bar.update(task.id, total=total)
 
     def advance(self, trials: int) -> None:
-        if self._task is not None:
-            self._bar.advance(self._task, trials)
+        for task in self._bar.tasks:
+            self._bar.advance(task.id, trials)

@@ -100,9 +100,7 @@ def split_command(flag: str, given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def is_file(name: str) -> bool:
-    with suppress(OSError, ValueError):  # an argument may be too long to be a file's name
-        return Path(name).is_file()
-    return False
+    return os.path.isfile(name)  # noqa: PTH113, as Path raises on an argument too long for a name
 
 
 def _is_binary_program(path: str) -> bool:

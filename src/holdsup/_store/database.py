@@ -104,7 +104,7 @@ class Store:
         self._query("DELETE FROM results WHERE key = ?", key)
 
     def keep_report(self, report: Report) -> None:
-        """File a study's report as the latest. It replaces only a repeat of the same study."""
+        """Keep a study's report as the latest. It replaces only a repeat of the same study."""
         assert report.idea is not None
         sql = "INSERT OR REPLACE INTO reports (name, identity, report) VALUES (?, ?, ?)"
         self._query(sql, report.idea.name, identity(report), report.model_dump_json())
