@@ -41,14 +41,18 @@ def signature(run, baseline):
 
 
 def same_weights(a, b):
+    assert all(p.isfinite().all() for run in (a, b) for p in run.model.parameters())
     return all(map(torch.equal, a.model.parameters(), b.model.parameters()))
 
 
-@pytest.mark.parametrize("name", ["cramer-rao", "knieper", "bifurcation-margin", "prepared-packet"])
-def test_check_passes_by_name(name):
+@pytest.mark.parametrize(
+    "name, checks",
+    [("cramer-rao", 2), ("knieper", 3), ("bifurcation-margin", 3), ("prepared-packet", 2)],
+)
+def test_check_passes_by_name(name, checks):
     report = holdsup.check(name)
     assert (report.gate, report.idea.name) == ("passed", name)
-    assert report.signature
+    assert len(report.signature) == checks
 
 
 def test_ideas_use_only_public_names():
@@ -65,6 +69,7 @@ def test_a_recurrent_idea_names_the_fix_on_another_model(idea):
 def test_the_true_saturation_ratio_obeys_the_bound_and_the_surrogate_breaks_it():
     run = train(CramerRao)
     assert run.log["beta"] == sorted(set(run.log["beta"]))
+    assert len(run.log["beta"]) == 18 * 7  # one for each batch of each epoch
     assert signature(run, run) == [True, True]
     assert max(train(CentredLoss).log["ratio"]) > 10
 

@@ -80,7 +80,12 @@ def test_a_broken_method_fails(monkeypatch, idea, function, right, wrong):
 
 @pytest.mark.parametrize(
     "observed, printed, expected",
-    [(1.2344, "1.234", True), (1.2346, "1.234", False), (1.26e-5, "1.2e-5", False)],
+    [
+        (1.2344, "1.234", True),
+        (1.2346, "1.234", False),
+        (1.24e-5, "1.2e-5", True),
+        (1.26e-5, "1.2e-5", False),
+    ],
 )
 def test_a_reference_holds_to_its_printed_digits(observed, printed, expected):
     assert passes(reference("figure", observed, printed)) is expected

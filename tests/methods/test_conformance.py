@@ -124,7 +124,7 @@ def test_makes_tensors_on_the_models_device_not_the_default_one(loop):
 @every_method
 def test_differs_from_plain_training(loop):
     plain = type("Plain", (Loop,), {"rnn": loop.rnn})
-    assert not loop().train(range(4)).equal(plain().train(range(4)))
+    assert (loop().train(range(4)) - plain().train(range(4))).abs().max() > 1e-5  # NaN fails
 
 
 @every_method
@@ -149,7 +149,8 @@ def test_resumes_exactly_from_a_checkpoint(loop, pause):
 def test_a_diverged_model_gives_nan_and_no_error(loop):
     loop = loop()
     nn.init.constant_(next(loop.model.rnn.parameters()), torch.nan)
-    assert loop.train(range(4)).isnan().any()
+    loop.train(range(4))
+    assert loop.model.head.weight.isnan().all()
 
 
 @pytest.mark.parametrize("loop", [Noise, Packet])
@@ -181,8 +182,12 @@ def test_a_scheduler_on_the_wrapped_optimizer_takes_effect(loop):
 def test_a_deep_copy_trains_on_its_own(loop):
     original = loop()
     before = original.train(range(4))
-    assert not copy.deepcopy(original).train([4]).equal(before)
+    random_state = torch.get_rng_state()
+    copied = copy.deepcopy(original).train([4])
     assert original.train([]).equal(before)
+    torch.set_rng_state(random_state)
+    assert original.train([4]).equal(copied)
+    assert not copied.equal(before)
 
 
 def test_methods_import_nothing_of_the_bench():

@@ -11,9 +11,7 @@ from torch.autograd.functional import jacobian
 from holdsup.ideas._forcing import steady_response
 from holdsup.methods import DelayedRNN, _margin
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("seeded", "float64")
 
 LAGS = st.lists(st.integers(1, 9), min_size=1, max_size=3, unique=True)
 

@@ -7,9 +7,7 @@ from torch import nn
 from holdsup.methods import PreparedPacket
 from holdsup.methods._numerics import lanczos
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("seeded", "float64")
 
 
 def quadratic(eigenvalues, lr=0.1):

@@ -19,9 +19,7 @@ from holdsup.methods import (
     rollout_penalty,
 )
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("seeded", "float64")
 
 
 def scalar_gain(a, steps=4, **options):

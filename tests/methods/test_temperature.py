@@ -15,9 +15,7 @@ from holdsup.methods import (
     temperature_score,
 )
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = pytest.mark.usefixtures("seeded", "float64")
 
 Z = torch.tensor([-1.5, 0.2, 0.7], dtype=torch.float64)
 

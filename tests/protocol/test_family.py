@@ -32,15 +32,15 @@ def test_holm_withdraws_what_only_stands_alone():
     assert arms(a=-1).comparisons[0].effect == "helps"
     a, b, c = arms(a=-1, b=0, c=5).comparisons
     assert (c.p_value, c.p_adjusted, c.effect) == (2 / 256, 3 * 2 / 256, "hurts")
-    assert (a.p_adjusted, a.effect, a.limited_by) == (2 * a.p_value, "inconclusive", "multiplicity")
-    assert a.seeds_needed > 8
+    assert (a.p_adjusted, a.effect, a.limited_by) == (2 * 12 / 256, "inconclusive", "multiplicity")
+    assert a.seeds_needed == 14  # ((2.394 + 0.842) × 1.006)² + 2.394² / 2, at a level of 0.05 / 3
     assert (b.p_adjusted, b.limited_by) == (1, "seeds")
 
 
 def test_the_correction_also_holds_at_the_margin():
     assert arms(margin=4, a=-5).comparisons[0].effect == "helps"
     a = arms(margin=4, a=-5, b=0).comparisons[0]
-    assert a.p_adjusted < 0.05
+    assert a.p_adjusted == 2 * 2 / 256
     assert (a.effect, a.limited_by) == ("inconclusive", "multiplicity")
 
 

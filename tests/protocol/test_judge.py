@@ -30,8 +30,8 @@ def test_effect_follows_the_interval_and_the_margin(gain, effect, higher_is_bett
 def test_a_diverged_run_takes_the_worst_score_and_stays_strict_json():
     result = judge(LOSS, BASELINE, [*BASELINE[:-1] - 10, math.inf])
     assert result.delta == pytest.approx(-70 / 8)
-    assert result.effect != "helps"
-    assert [w.code for w in cautions(result)][:1] == ["diverged"]
+    assert (result.effect, result.limited_by) == ("inconclusive", "divergence")
+    assert [w.code for w in cautions(result)] == ["diverged", "skewed"]
     assert json.loads(result.model_dump_json())["idea_scores"][-1] is None
 
 
@@ -56,7 +56,7 @@ def test_finite_data_needs_the_rows_to_agree(rows, effect):
 
 def test_too_little_to_judge():
     assert judge(LOSS, [5, 6], [1, 2]).limited_by == "runs"
-    assert judge(LOSS, [math.nan] * 8, [math.nan] * 8).effect == "inconclusive"
+    assert judge(LOSS, [math.nan] * 8, [math.nan] * 8).limited_by == "divergence"
     assert judge(LOSS, [3, 4, 5], [2, 3, 4]).effect == "inconclusive"  # three signs prove nothing
 
 

@@ -73,7 +73,8 @@ def test_tuning_finds_the_optimum_to_half_a_step_wherever_it_lies(best):
 
 def test_an_optimum_beyond_the_bound_is_flagged():
     found, _ = conducted(FormulaRunner({"baseline": bowl(100), "idea": bowl()}))
-    assert "knob_at_edge" in [warning.code for warning in found.warnings]
+    (message,) = (w.message for w in found.warnings if w.code == "knob_at_edge")
+    assert message.startswith("the best lr of baseline, 10.0, is at the edge")
 
 
 @pytest.mark.parametrize("factor", [1.19, 1.41, 1.68, 2.38])
@@ -91,7 +92,8 @@ def test_the_baseline_gets_as_many_settings_and_the_ideas_own():
     assert len(baseline.sweep) >= len(idea.sweep)
     borrowed = {name: idea.knobs[name] for name in KNOBS}
     assert [len(s.scores) for s in baseline.sweep if s.knobs == borrowed] == [16]
-    assert [w.code for w in found.warnings].count("knob_unused") == 2
+    unused = [w.message.split(".")[0] for w in found.warnings if w.code == "knob_unused"]
+    assert unused == ["idea scored the same for every a", "idea scored the same for every b"]
     tuning, evaluation = (
         {t.seed for _, t in runner.seen if t.purpose == p} for p in ("tuning", "evaluation")
     )
@@ -103,8 +105,11 @@ def test_an_undecided_study_uses_every_look():
     runner = FormulaRunner({"baseline": bowl(), "idea": bowl(floor=0.98)}, noise=0.05)
     main = conducted(runner)[0].comparisons[0]
     assert (main.effect, main.n_idea, main.level) == ("inconclusive", 64, 0.0125)
-    assert main.p_adjusted == min(1, 4 * main.p_value)
-    assert main.seeds_needed > 64
+    assert main.p_adjusted == 4 * main.p_value < 1
+    gains = np.subtract(main.baseline_scores, main.idea_scores)
+    z = 2.4977 + 0.8416  # for that level, and for 80% power
+    needed = (z * gains.std(ddof=1) / (gains.mean() - main.margin)) ** 2
+    assert main.seeds_needed == pytest.approx(needed, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def run(idea="baseline", **options):
     return holdsup.run(idea, **{"track": "tiny.py", "workers": 0, "max_seeds": 8, **options})
 
 
-def test_a_repeat_trains_nothing_and_files_nothing_new(write_idea, trained, numbers):
+def test_a_repeat_trains_nothing_and_keeps_nothing_new(write_idea, trained, numbers):
     idea = write_idea(PENALTY.format(lookup="weight = 0.1"))
     first = run(idea)
     trained.clear()
@@ -72,7 +72,7 @@ def test_an_edit_invalidates_the_idea_and_keeps_the_baseline(
     write(file, "W = 0.0")  # the same size, and within the same second
     after = run(idea, protocol="classic")
     assert set(trained) == {"idea"}
-    assert (before.comparisons[0].delta != 0, after.comparisons[0].delta) == (True, 0)
+    assert (abs(before.comparisons[0].delta) > 1e-3, after.comparisons[0].delta) == (True, 0)
     assert (before.attempt, after.attempt) == (1, 2)
     assert "repeat_attempt" in [warning.code for warning in after.warnings]
 
@@ -195,13 +195,13 @@ def test_a_docstring_that_the_code_reads_is_code(write_idea):
 
 def test_a_comment_in_a_notebooks_cell_keeps_its_trials(write, trained):
     cell = "import holdsup\nclass Mine(holdsup.Idea):\n  def loss(s, m, b): return m(b.x).std() * "
-    counts = []
+    arms = []
     for number, source in enumerate((f"{cell}2", f"# Why.\n{cell}2", f"{cell}3")):
         exec(compile(source, f"<cell {number}>", "exec"), names := {"__name__": "__main__"})
         trained.clear()
         run(names["Mine"], protocol="classic")
-        counts.append(bool(trained))
-    assert counts == [True, False, True]
+        arms.append(set(trained))
+    assert arms == [{"baseline", "idea"}, set(), {"idea"}]
 
 
 @pytest.mark.parametrize(("signature", "kept"), [(False, 0), (True, 8)])

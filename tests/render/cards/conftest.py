@@ -225,7 +225,7 @@ def marked_up():
 
 @pytest.fixture
 def keep(tmp_path):
-    """Files reports in a fresh store, and returns its folder."""
+    """Keeps reports in a fresh store, and returns its folder."""
 
     def keep(*reports):
         with Store(tmp_path / "store") as store:

@@ -36,10 +36,18 @@ def test_the_answer_comes_first(study, verdict):
     report = study(verdict)
     top = text(card(report), "header")
     assert top.startswith(f"{report.title} {verdict.replace('_', ' ')} {report.summary}")
-    effect = report.comparisons[0].effect if report.comparisons else "not measured"
-    assert f"Stage 1 gate {report.gate}" in top
-    assert "Mechanism on the benchmark" in top
-    assert f"Practical effect {effect.replace('_', ' ')}" in top
+    gate, mechanism, effect = {
+        "holds_up": ("passed", "confirmed", "helps"),
+        "helps": ("passed", "absent", "helps"),
+        "helps_at_a_cost": ("passed", "absent", "helps"),
+        "no_gain": ("passed", "not confirmed", "no gain"),
+        "hurts": ("passed", "absent", "hurts"),
+        "inconclusive": ("passed", "absent", "inconclusive"),
+        "gate_failed": ("failed", "not measured", "not measured"),
+    }[verdict]
+    assert f"Stage 1 gate {gate}" in top
+    assert f"Mechanism on the benchmark {mechanism}" in top
+    assert f"Practical effect {effect}" in top
 
 
 def test_a_full_card_has_five_plots_and_all_about_the_idea(study):
@@ -68,7 +76,7 @@ def test_figures_match_a_case_worked_by_hand(comparison):
     for expected in (
         "Mean of adamw 10 Mean of arm 0 6.5 Effect -3.5 (-35%) 95% interval -6 to -1",
         "6 paired seeds Wins 6 of 6 Test exact sign-flip test, two-sided p 0.0312",
-        "Smallest detectable effect, at 80% power",
+        "Smallest detectable effect, at 80% power 2.684 (26.8%)",  # 1.435 standard deviations
     ):
         assert expected in shown
 
@@ -83,7 +91,12 @@ def test_numbers_keep_their_digits(study, scale):
 
 def test_limitations_follow_from_the_study(study):
     shown = text(card(study("helps", attempt=3)))
-    for expected in ("One setting was tested (tabular", "With 8 runs", "No control", "attempt 3"):
+    for expected in (
+        "One setting was tested (tabular",
+        "With 8 runs",
+        "No control",
+        "This is attempt 3",
+    ):
         assert expected in shown
     assert "signature was not confirmed" in text(card(study("no_gain")))
     assert "With 64 runs" not in text(card(study("inconclusive")))
@@ -116,7 +129,9 @@ def test_a_claim_stands_beside_the_verdict(study, verdict, agrees):
     claim = Claim(worked=True, confidence=9, verdict="A clear win", agrees=agrees)
     top = text(card(study(verdict, kind="implement", claim=claim)), "header")
     assert "The agent's claim It worked. Confidence 9/10. A clear win" in top
-    assert ("holdsup disagrees" in top) is not agrees
+    assert re.findall(r"holdsup \w*agrees", top) == [
+        f"holdsup {'agrees' if agrees else 'disagrees'}"
+    ]
 
 
 def test_an_audit_leads_with_its_findings_not_with_a_win(comparison):
@@ -196,7 +211,7 @@ def written(report, store):
     return write_card(report, store.reports(report.idea.name), store.folder / "cards")
 
 
-def test_the_stores_card_is_the_same_before_and_after_its_report_is_filed(study, keep):
+def test_the_stores_card_is_the_same_before_and_after_its_report_is_kept(study, keep):
     earlier, report = (study(verdict, name="SmallOutputs") for verdict in ("no_gain", "helps"))
     with Store(keep(earlier, study(name="another idea"))) as store:
         first = written(earlier, store)

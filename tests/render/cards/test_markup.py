@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holdsup._render.cards.markup import MOST_FORMULA, clip, formula, is_web_address, markdown
+from holdsup._render.cards.markup import formula, is_web_address, markdown
 
 
 def test_markdown_and_maths_are_drawn():
@@ -42,7 +42,7 @@ def test_a_formula_keeps_its_characters(latex, read):
 @pytest.mark.parametrize("latex", [r"\frac{", r"x^", r"\left( <b>", r"\def\a{\a\a}\a", "x+" * 1500])
 def test_a_formula_that_cannot_be_drawn_is_shown_as_source(latex):
     tree = fromstring(formula(latex))
-    assert (tree.tag, tree.text) == ("code", clip(latex, MOST_FORMULA))
+    assert (tree.tag, tree.text) == ("code", latex if len(latex) < 2000 else latex[:1999] + "…")
 
 
 @pytest.mark.parametrize(

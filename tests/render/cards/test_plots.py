@@ -1,6 +1,7 @@
 """The plots are read back as a reader would: marks against the labels on their axes."""
 
 import math
+import re
 from xml.etree.ElementTree import fromstring
 
 import numpy as np
@@ -154,5 +155,5 @@ SCORES = st.sampled_from([0.0, 1.0, -1.0, 1 + 1e-15, 1e-30, 1e30, math.nan, math
 @given(st.lists(st.tuples(SCORES, SCORES), max_size=7), st.booleans())
 def test_any_scores_can_be_drawn(comparison, pairs, paired):
     page = card(comparison(np.reshape(pairs, (-1, 2)).T, paired=paired))
-    assert not any(f'"{broken}' in page for broken in ("nan", "inf", "-inf"))
+    assert not re.search(r"\b(nan|inf)\b", page[page.index("<main>") : page.index("Reproduce")])
     assert ("<figure" in page) == np.isfinite(pairs).any()
