@@ -31,7 +31,8 @@ def read(tmp_path):
 
 def assert_is_clean(t):
     arm, seed, loss = map(t.find, NAMES)
-    assert list(zip(t.texts(arm), t.numbers(seed), t.numbers(loss), strict=True)) == ROWS
+    labels, codes = t.labels(arm)
+    assert list(zip(np.array(labels)[codes], t.numbers(seed), t.numbers(loss), strict=True)) == ROWS
     assert t.numbers(arm) is None
 
 
@@ -94,7 +95,7 @@ def test_parquet_keeps_null_apart_from_nan(tmp_path):
     duckdb.sql(query).write_parquet(str(tmp_path / "t.parquet"))
     t = read_table(tmp_path / "t.parquet")
     assert t.blank('a"b').tolist() == [False, False, True]
-    assert t.numbers('a"b')[0] == 0.1 + 0.2
+    np.testing.assert_array_equal(t.numbers('a"b'), [0.1 + 0.2, math.nan, math.nan])
 
 
 def test_workbook(tmp_path):
@@ -147,6 +148,7 @@ def test_floats_survive_exactly(values):
         ("arm;loss\na;1,234\nb;5,678\n", "row 2: '1,234' in column 'loss' is ambiguous"),
         ("arm;loss\na;0,5\nb;0.25\n", "row 3: '0.25' .* another decimal mark"),
         ("lr;loss\n0,5;999\n0,25;1.234\n", "row 3: '1.234' in column 'loss' is ambiguous"),
+        ("arm;loss\na;\nb;0,9\nc;NaN\nd;91%\n", "row 5: '91%' .* mixes percentages"),
         ("arm;loss\na;91%\nb;0.9\n", "row 3: '0.9' .* mixes percentages"),
         (CLEAN + "b,2,0,5\n", "row 6: there are 4 cells, but the header names 3"),
         (CLEAN.replace("a,1", '"a,1'), "stray quotation mark"),
@@ -163,9 +165,17 @@ def test_what_cannot_be_read_is_named(read, text, message):
         read(text).numbers("loss")
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.json", "t.jsonl"])
-def test_a_file_of_another_format_is_refused(read, name):
-    with pytest.raises(HoldsupError, match=name):
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("t.parquet", " as Parquet"),
+        ("t.xlsx", " as a workbook"),
+        ("t.json", ", line 1, column 1: not valid JSON"),
+        ("t.jsonl", ", line 1, column 1: not valid JSON"),
+    ],
+)
+def test_a_file_of_another_format_is_refused(read, name, cause):
+    with pytest.raises(HoldsupError, match=name + cause):
         read(CLEAN, name)
 
 

@@ -92,11 +92,8 @@ def _arm_column(
 
     groups = _groupings(source, [name for name in free if names.kind(name) in names.SURE_ARMS])
     sure = list(groups)
-    if (
-        len(sure) == 1
-        and not source.origin
-        and (not hints.baseline or has_baseline(groups[sure[0]]))
-    ):
+    only_one = len(sure) == 1 and not source.origin
+    if only_one and (not hints.baseline or has_baseline(groups[sure[0]])):
         return sure[0]
     others = [
         name
@@ -133,7 +130,7 @@ def _groupings(source: Source, columns: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _same_groups(table: Table, columns: Sequence[str]) -> bool:
-    first, *others = (table.labels(name)[1] for name in columns)
+    first, *others = map(table.codes, columns)
     return all(np.array_equal(first, codes) for codes in others)
 
 
@@ -159,7 +156,7 @@ def _metric_column(table: Table, given: str | None, arm: str, scores: list[str])
         bare = scores == ["score"] and set(table.names) - {"file", "seed"} == {"score"}
         return "score" if bare else table.find(given)
     if len(scores) > 1:  # a number that never changes within an arm is one of its settings
-        arms = table.labels(arm)[1]
+        arms = table.codes(arm)
         scores = [name for name in scores if _is_result(table, name, arms)] or scores
     if not scores:
         raise HoldsupError(
@@ -172,7 +169,7 @@ def _metric_column(table: Table, given: str | None, arm: str, scores: list[str])
 
 
 def _is_result(table: Table, name: str, arms: np.ndarray) -> bool:
-    return names.lower_is_better([name]) or varies_within(table.labels(name)[1], arms)
+    return names.lower_is_better([name]) or varies_within(table.codes(name), arms)
 
 
 def varies_within(codes: np.ndarray, groups: np.ndarray) -> bool:

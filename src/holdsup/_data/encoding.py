@@ -1,8 +1,8 @@
 """From a user's table to the arrays of a track, with warnings about what would mislead a study."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holdsup._data.names import key
-from holdsup._data.tables import read_table
+from holdsup._data.tables import Table, read_table
 from holdsup._errors import HoldsupError, unknown
 
 TASKS = ("regression", "classification")
@@ -37,9 +37,7 @@ class EncodedTable:
     @property
     def fingerprint(self) -> str:
         arrays = self.numbers, self.codes, self.target
-        return hashlib.sha256(
-            b"".join(repr(a.shape).encode() + a.tobytes() for a in arrays)
-        ).hexdigest()
+        return sha256(b"".join(repr(a.shape).encode() + a.tobytes() for a in arrays)).hexdigest()
 
 
 def read_encoded(path: Path, target: str | None, task: str | None) -> EncodedTable:
@@ -55,22 +53,19 @@ def read_encoded(path: Path, target: str | None, task: str | None) -> EncodedTab
         columns = ", ".join(table.names)
         raise HoldsupError(f"Say which column of {path.name} to predict, with --target: {columns}.")
     target = table.find(target)
-    columns_by_name: dict[str, NDArray[Any]] = {}
-    for name in sorted(table.names, key=str.casefold):  # so that their order changes no result
-        values = table.numbers(name)
-        if values is not None and np.isinf(values).any():
-            raise HoldsupError(f"Column {name!r} of {path.name} holds infinity. Blank those cells.")
-        columns_by_name[name] = _coded(table.texts(name)) if values is None else values
-    return _assembled(path.name, columns_by_name, target, task)
+    names = sorted(table.names, key=str.casefold)  # so that their order changes no result
+    return _assembled(path.name, {n: _column(table, n, path.name) for n in names}, target, task)
 
 
-def _coded(texts: NDArray[Any]) -> NDArray[np.int64]:
-    """A whole number for each distinct text in any letter case; 0 is a blank."""
-    codes, spellings = {"": 0}, texts.tolist()
-    by_spelling = {
-        text: codes.setdefault(key(text), len(codes)) for text in dict.fromkeys(spellings)
-    }
-    return np.array([by_spelling[text] for text in spellings], dtype=np.int64)
+def _column(table: Table, name: str, file: str) -> NDArray[Any]:
+    """Its numbers, or a whole number for each distinct text in any letter case; 0 is a blank."""
+    if (values := table.numbers(name)) is None:
+        labels, rows = table.labels(name)
+        codes = {"": 0}
+        return np.array([codes.setdefault(key(x), len(codes)) for x in labels], np.int64)[rows]
+    if np.isinf(values).any():
+        raise HoldsupError(f"Column {name!r} of {file} holds infinity. Blank those cells.")
+    return values
 
 
 def _is_text(column: NDArray[Any]) -> bool:

@@ -1,6 +1,7 @@
 """The tests take each row for an independent run of one setting. Look for signs that it is not."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def check_seeds(table: Table, layout: Layout, runs: Runs, *, paired: bool) -> li
         if name not in layout.scores
         and (names.kind(name) in names.TASKS | names.STEPS or not table.is_numeric(name))
         and names.kind(name) not in names.IDS | names.BOOKKEEPING | names.TRACKER_TIMES
-        and len(set(table.labels(name)[1][runs.row[[first, second]]])) > 1
+        and len(set(table.codes(name)[runs.row[[first, second]]])) > 1
     ]
     if steps := [name for name in differ if names.kind(name) in names.STEPS]:
         raise HoldsupError(f"{problem} Keep one row for each run, such as its last {steps[0]!r}.")
@@ -54,20 +55,22 @@ def check_seeds(table: Table, layout: Layout, runs: Runs, *, paired: bool) -> li
 def refuse_curves(table: Table, layout: Layout, runs: Runs) -> None:
     """The points of a training curve are not runs; counting them so makes any gap significant."""
     labels = [name for name in (layout.seed, *named(table, names.IDS)) if name]
-    ids = [table.labels(name)[1][runs.row] for name in labels]
-    for name in set(named(table, names.STEPS)) - {layout.task, layout.arm, *layout.scores}:
-        if not table.is_numeric(name) or not varies_within(
-            table.labels(name)[1][runs.row], runs.cell
-        ):
-            continue
-        steps = table.numbers(name)
-        assert steps is not None
-        if any(_is_curve(steps[runs.row], ids, members) for members in split(runs.cell)):
+    ids = [table.codes(name)[runs.row] for name in labels]
+    for name in _varying(table, layout, runs, names.STEPS):
+        steps = table.numbers(name) if table.is_numeric(name) else None
+        if steps is not None and any(_is_curve(steps[runs.row], ids, m) for m in split(runs.cell)):
             raise HoldsupError(
                 f"The rows look like points of training curves, as {name!r} rises from one to the "
                 f"next. Keep one row for each run, such as its last. If each row is a run of its "
                 "own, add a seed column."
             )
+
+
+def _varying(table: Table, layout: Layout, runs: Runs, kinds: Collection[str]) -> list[str]:
+    """The other columns of these kinds in which the runs of one arm and task differ."""
+    used = {layout.task, layout.arm, *layout.scores}
+    columns = [name for name in named(table, kinds) if name not in used]
+    return [name for name in columns if varies_within(table.codes(name)[runs.row], runs.cell)]
 
 
 def _is_curve(steps: np.ndarray, ids: list[Indices], members: Indices) -> bool:
@@ -89,13 +92,8 @@ def split(groups: Indices) -> list[Indices]:
 
 
 def mixed_settings(table: Table, layout: Layout, runs: Runs) -> list[Caution]:
-    used = {layout.task, layout.arm, layout.seed, *layout.scores}
-    mixed = [
-        name
-        for name in named(table, names.TASKS | names.SETTINGS | names.ARMS)
-        if name not in used and varies_within(table.labels(name)[1][runs.row], runs.cell)
-    ]
-    if not mixed:
+    varying = _varying(table, layout, runs, names.TASKS | names.SETTINGS | names.ARMS)
+    if not (mixed := [name for name in varying if name != layout.seed]):
         return []
     message = (
         f"Runs of one arm differ in {listed(mixed)}, and were pooled. "

@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 MOST_COMPARISONS = 1_000
 NONE = -1  # the code of a blank label
 
-_WHOLE = re.compile(r"[+-]?\d{1,30}(?:[.,]0*)?")
+_WHOLE = re.compile(r"([+-]?\d{1,30})(?:[.,]0*)?")
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,9 @@ def _summary_rows(table: Table, layout: Layout, warnings: list[Caution]) -> Mask
     for name in table.names:
         if name in {*certain, layout.arm, table.names[0]} - {*layout.scores}:
             rows = table.among(name, names.SUMMARIES)
-            if (
-                name not in certain and rows.any()
-            ):  # "mean" on several rows is an arm, as in pooling
-                codes = table.labels(name)[1]
+            # "mean" on several rows is an arm, as in pooling.
+            if name not in certain and rows.any():
+                codes = table.codes(name)
                 rows &= np.bincount(codes)[codes] == 1
             found |= rows
     if found.any():
@@ -148,20 +147,14 @@ def _seeds(table: Table, column: str | None) -> tuple[list[int | str], Indices]:
         return [], np.full(len(table), NONE)
     labels, codes = table.labels(column)
     values = list(map(_seed, labels))
-    distinct = set(values) - {"", "nan"}
-    seeds: list[int | str] = [
-        *sorted(seed for seed in distinct if isinstance(seed, int)),
-        *sorted(seed for seed in distinct if isinstance(seed, str)),
-    ]
+    seeds = sorted(set(values) - {"", "nan"}, key=lambda seed: (isinstance(seed, str), seed))
     position = {seed: index for index, seed in enumerate(seeds)}
     codes = np.array([position.get(value, NONE) for value in values])[codes]
     return seeds, np.where(table.blank(column), NONE, codes)
 
 
 def _seed(label: str) -> int | str:
-    if not _WHOLE.fullmatch(label):
-        return label.casefold()
-    return int(label.partition(".")[0].partition(",")[0])
+    return int(whole[1]) if (whole := _WHOLE.fullmatch(label)) else label.casefold()
 
 
 def _unfinished(table: Table) -> Mask:

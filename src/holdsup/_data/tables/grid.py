@@ -1,7 +1,7 @@
 """From rows of cells, as in a CSV file or a sheet, to a table: find the header, keep the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, islice
 
 import numpy as np
@@ -12,8 +12,6 @@ from holdsup._errors import HoldsupError
 
 HEAD = 100  # rows that decide the layout
 _CHUNK = 2_000
-
-_Numbered = tuple[int, list[str]]
 
 
 def from_grid(source: str, grid: Iterable[list[str]], height: int) -> Table:
@@ -36,7 +34,8 @@ def from_grid(source: str, grid: Iterable[list[str]], height: int) -> Table:
 
     numbers: list[int] = []
     parts: list[list[Cells]] = [[np.array([], dtype=TEXT)] for _ in header]
-    for chunk in _chunks(chain(below, rows)):
+    body = chain(below, rows)
+    while chunk := list(islice(body, _CHUNK)):
         numbers += [number for number, _ in chunk]
         even = [
             row if len(row) == len(header) else _fit(source, n, row, header) for n, row in chunk
@@ -46,11 +45,6 @@ def from_grid(source: str, grid: Iterable[list[str]], height: int) -> Table:
     # Popping frees each column's pieces as soon as they are joined.
     columns = ((name, np.concatenate(parts.pop(0))) for name in header)
     return Table(source, columns, np.array(numbers, dtype=np.intp))
-
-
-def _chunks(rows: Iterator[_Numbered]) -> Iterator[list[_Numbered]]:
-    while chunk := list(islice(rows, _CHUNK)):
-        yield chunk
 
 
 def _header_index(rows: list[list[str]]) -> int:

@@ -31,10 +31,10 @@ def from_columns(source: str, columns: list[tuple[Any, Any]]) -> Table:
     refuse_if_large(source, length, len(columns))
 
     def padded(name: str, values: Any) -> tuple[str, Cells]:
-        cells = _cells(values)
-        if cells.ndim != 1:
+        if getattr(values, "ndim", 1) != 1:
             raise HoldsupError(f"{source}: {name!r} must hold one value a run, not an array.")
-        return name, np.concatenate([cells, np.full(length - len(cells), "", dtype=TEXT)])
+        texts = [*map(_text, _plain(values)), *[""] * (length - len(values))]
+        return name, np.array(texts, dtype=TEXT)
 
     return Table(source, (padded(str(name), values) for name, values in columns))
 
@@ -101,15 +101,12 @@ def _is_records(values: Any) -> bool:
     return isinstance(next(iter(values), None), Mapping)
 
 
-def _cells(values: Any) -> Cells:
-    if getattr(values, "ndim", 1) != 1:
-        return np.empty(values.shape, dtype=TEXT)
-    # As Python values, null stays apart from NaN, and a float's text reads back exactly.
+def _plain(values: Any) -> Any:
+    """As Python values, null stays apart from NaN, and a float's text reads back exactly."""
     for method in ("tolist", "to_list"):
         if hasattr(values, method):
-            values = getattr(values, method)()
-            break
-    return np.array(list(map(_text, values)), dtype=TEXT)
+            return getattr(values, method)()
+    return values
 
 
 def _text(value: Any) -> str:

@@ -1,8 +1,7 @@
 """Numbers as people, spreadsheets and experiment trackers write them."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ TEXT = "T"  # NumPy's strings of any length: a quarter of the memory of Python's
 
 _BLANKS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "-", "--", "–", "—", "?")
 _SAMPLE = 200
+_USE_POINTS = "Save the numbers with a decimal point and no thousands separator."
 # MLflow guards a minus sign with an apostrophe; the Swiss and the French group digits so.
 _PLAIN = str.maketrans({"−": "-", "'": None, "’": None, "\xa0": " ", "\u202f": " "})
 
@@ -65,11 +65,8 @@ def refuse_dotted_thousands(cells: Cells, columns: Iterable[Cells]) -> None:
         return
     dotted = np.flatnonzero(np.strings.find(cells, ".") >= 0)
     if len(dotted) and any(fits(other, _COMMA) and not fits(other, _POINT) for other in columns):
-        raise BadNumberError(
-            int(dotted[0]),
-            "is ambiguous, as other columns have decimal commas. "
-            "Save the numbers with a decimal point and no thousands separator.",
-        )
+        reason = f"is ambiguous, as other columns have decimal commas. {_USE_POINTS}"
+        raise BadNumberError(int(dotted[0]), reason)
 
 
 def parse(cells: Cells) -> NDArray[np.float64] | None:
@@ -79,41 +76,36 @@ def parse(cells: Cells) -> NDArray[np.float64] | None:
     if len(written) and not looks_numeric(written):
         return None
     values = np.full(len(cells), np.nan)
-    with suppress(ValueError):
-        values[filled] = written.astype(np.float64)
-        return values
     try:
-        values[filled] = _local([cell.translate(_PLAIN) for cell in written.tolist()])
-    except BadNumberError as error:
-        raise BadNumberError(int(filled[error.index]), error.reason) from None
+        values[filled] = written.astype(np.float64)
+    except ValueError:
+        plain = [cell.translate(_PLAIN) for cell in written.tolist()]
+        values[filled] = _local(plain, filled.tolist())
     return values
 
 
-def _local(cells: list[str]) -> list[float]:
+def _local(cells: list[str], rows: list[int]) -> list[float]:
     """Numbers with decimal commas, grouped digits or percent signs, in one style throughout."""
-    not_point, not_comma = (
-        next((i for i, cell in enumerate(cells) if not style.fullmatch(cell)), None)
-        for style in (_POINT, _COMMA)
-    )
+
+    def first(test: Callable[[str], object]) -> int | None:
+        return next((row for row, cell in zip(rows, cells, strict=True) if test(cell)), None)
+
+    not_point = first(lambda cell: not _POINT.fullmatch(cell))
+    not_comma = first(lambda cell: not _COMMA.fullmatch(cell))
     if not_point is not None and not_comma is not None:
-        if (word := next((i for i, c in enumerate(cells) if not is_number(c)), None)) is not None:
+        if (word := first(lambda cell: not is_number(cell))) is not None:
             raise BadNumberError(word, "is not a number. Correct it, or leave the cell empty.")
-        raise BadNumberError(
-            max(not_point, not_comma),
-            "has another decimal mark than the cells above it. Use one throughout.",
-        )
-    if not_point is None and not_comma is None:
-        for index, cell in enumerate(cells):
-            if "," in cell:
-                raise BadNumberError(
-                    index,
-                    "is ambiguous: its comma may mark decimals or thousands. "
-                    "Save the numbers with a decimal point and no thousands separator.",
-                )
-    finite = [(i, cell.endswith("%")) for i, cell in enumerate(cells) if "n" not in cell.lower()]
-    for index, percent in finite:
-        if percent != finite[0][1]:
-            raise BadNumberError(index, "mixes percentages with plain numbers. Use one of the two.")
+        reason = "has another decimal mark than the cells above it. Use one throughout."
+        raise BadNumberError(max(not_point, not_comma), reason)
+    fits_both = not_point is None and not_comma is None
+    if fits_both and (comma := first(lambda cell: "," in cell)) is not None:
+        reason = f"is ambiguous: its comma may mark decimals or thousands. {_USE_POINTS}"
+        raise BadNumberError(comma, reason)
+    percent = first(lambda cell: "n" not in cell.lower() and cell.endswith("%"))
+    plain = first(lambda cell: "n" not in cell.lower() and not cell.endswith("%"))
+    if percent is not None and plain is not None:
+        reason = "mixes percentages with plain numbers. Use one of the two."
+        raise BadNumberError(max(percent, plain), reason)
     marks = {",": None} if not_point is None else {",": ".", ".": None}
     bare = str.maketrans({**marks, " ": None, "%": None})
     return [float(cell.translate(bare)) for cell in cells]

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Set
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,24 +73,17 @@ class Table:
         for index, table in enumerate(tables):
             for name, cells in table._cells.items():
                 known = spelling.setdefault(name.casefold(), name)
-                columns.setdefault(name if index in columns.get(known, ()) else known, {})[
-                    index
-                ] = cells
+                has_both = index in columns.get(known, ())  # then they are two columns
+                columns.setdefault(name if has_both else known, {})[index] = cells
         refuse_if_large("The data", sum(lengths), len(columns))
-
-        def joined(parts: dict[int, Cells]) -> Cells:
-            blanks = (
-                np.full(0 if i in parts else n, "", dtype=TEXT) for i, n in enumerate(lengths)
-            )
-            return np.concatenate([parts.get(i, blank) for i, blank in enumerate(blanks)])
-
-        added = {
-            name: np.repeat(np.array(texts, dtype=TEXT), lengths)
-            for name, texts in constants.items()
+        blanks = [np.broadcast_to(np.array("", dtype=TEXT), length) for length in lengths]
+        joined = {
+            name: np.concatenate([parts.get(index, blank) for index, blank in enumerate(blanks)])
+            for name, parts in columns.items()
         }
-        whole = cls(
-            "the data", ({name: joined(parts) for name, parts in columns.items()} | added).items()
-        )
+        for name, texts in constants.items():
+            joined[name] = np.repeat(np.array(texts, dtype=TEXT), lengths)
+        whole = cls("the data", joined.items())
         whole._parts = tables
         return whole
 
@@ -135,17 +127,15 @@ class Table:
         """Which cells hold no number (nothing, NA, null), as opposed to a written NaN."""
         return is_blank(self._cells[name])
 
-    def texts(self, name: str) -> NDArray[Any]:
-        """A column's cells without surrounding space; a blank one is ""."""
-        labels, codes = self.labels(name)
-        return np.array(labels, dtype=TEXT)[codes]
-
     def labels(self, name: str) -> tuple[list[str], NDArray[np.intp]]:
         """A column's distinct texts in order of appearance, and each row's index into them."""
         cells = self._cells[name].tolist()
         labels: dict[str, int] = {}
         code = {cell: labels.setdefault(tidy(cell), len(labels)) for cell in dict.fromkeys(cells)}
         return list(labels), np.fromiter(map(code.get, cells), dtype=np.intp, count=len(cells))
+
+    def codes(self, name: str) -> NDArray[np.intp]:
+        return self.labels(name)[1]
 
     def among(self, name: str, words: Set[str]) -> NDArray[np.bool_]:
         """Which cells are one of these lower-case words, in any letter case."""
