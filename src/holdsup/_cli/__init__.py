@@ -42,7 +42,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[*study.COMMANDS, *results.COMMANDS, *agent.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="holdsup")
 def main() -> None:

@@ -20,21 +20,18 @@ _agent = options.together(
     click.option(
         "--agent-timeout",
         default=1800.0,
-        show_default=True,
         metavar="SECONDS",
         help="End a call of the agent that takes longer.",
     ),
-    click.option("--repairs", default=2, show_default=True, help="How often an error goes back."),
+    click.option("--repairs", default=2, help="How often an error goes back."),
 )
 
 
 @click.command("propose")
 @click.argument("paper")
 @_agent
-@click.option("--count", default=3, show_default=True, help="The most hypotheses to ask for.")
-@click.option(
-    "--out", default="hypotheses", show_default=True, metavar="DIR", help="Where to write them."
-)
+@click.option("--count", default=3, help="The most hypotheses to ask for.")
+@click.option("--out", default="hypotheses", metavar="DIR", help="Where to write them.")
 @options.store
 def propose_command(**arguments: Any) -> None:
     """Have an agent draw testable hypotheses from a paper.
@@ -57,13 +54,7 @@ def propose_command(**arguments: Any) -> None:
 @click.option("--again", is_flag=True, help="Make a new attempt at what was already judged.")
 @options.device
 @click.option("--workers", type=int, help="Worker processes.  [default: one per core]")
-@click.option(
-    "--trial-timeout",
-    default=300.0,
-    show_default=True,
-    metavar="SECONDS",
-    help="End a trial that takes longer.",
-)
+@options.trial_timeout(default=300.0)
 @options.store
 @options.as_json
 @options.require(VERDICTS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -45,31 +46,35 @@ def require(allowed: Collection[str]) -> Callable[[_F], _F]:
     )
 
 
+def delivery(outcomes: Collection[str]) -> Callable[[_F], _F]:
+    """The options that `deliver` takes."""
+    card = click.Path(dir_okay=False, path_type=Path)
+    html = click.option("--html", type=card, help="Also write the card here.")
+    return together(as_json, html, require(outcomes))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-html = click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write the card here."
-)
-store = click.option(
-    "--store", default=".holdsup", show_default=True, metavar="DIR", help="Where results are kept."
-)
+store = click.option("--store", default=".holdsup", metavar="DIR", help="Where results are kept.")
 margin = click.option(
     "--margin", help="The smallest gain that counts: 2% of the baseline's mean, or 0.02 in units."
 )
 direction = click.option(
     "--higher-is-better/--lower-is-better", default=None, help="Which way the metric improves."
 )
-seed = click.option("--seed", default=0, show_default=True, help="The seed behind all others.")
-max_seeds = click.option(
-    "--max-seeds", default=DEFAULT_SEEDS, show_default=True, help="The most pairs to evaluate."
-)
+seed = click.option("--seed", default=0, help="The seed behind all others.")
+max_seeds = click.option("--max-seeds", default=DEFAULT_SEEDS, help="The most pairs to evaluate.")
 workers = click.option(
     "--workers", type=int, help="Worker processes; 0 runs in this one.  [default: one per core]"
 )
 cluster = click.option("--cluster", help="tcp://HOST:PORT for Dask, or slurm[:KEY=VALUE,...].")
-trial_timeout = click.option(
-    "--trial-timeout", type=float, metavar="SECONDS", help="End a trial that takes longer."
+trial_timeout = partial(
+    click.option,
+    "--trial-timeout",
+    type=float,
+    metavar="SECONDS",
+    help="End a trial that takes longer.",
 )
-device = click.option("--device", default="cpu", show_default=True, help="cpu, cuda or mps.")
+device = click.option("--device", default="cpu", help="cpu, cuda or mps.")
 testbed = together(
     click.option("--target", metavar="COLUMN", help="The column of the table to predict."),
     click.option(

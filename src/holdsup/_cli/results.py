@@ -30,16 +30,9 @@ from holdsup._text import printable
     type=click.Choice(["markdown", "latex"], case_sensitive=False),
     help="Print a table for a paper.",
 )
-@options.as_json
-@options.html
-@options.require(options.EFFECTS)
+@options.delivery(options.EFFECTS)
 def compare_command(
-    results: tuple[str, ...],
-    table: str | None,
-    as_json: bool,
-    html: Path | None,
-    require: list[str] | None,
-    **choices: Any,
+    table: str | None, as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
 ) -> None:
     """Judge results that you already have.
 
@@ -51,7 +44,7 @@ def compare_command(
         raise click.UsageError("Give either --table or --json: both print to standard output.")
     from holdsup._render import export
 
-    report = holdsup.compare(*results, **choices)
+    report = holdsup.compare(*arguments.pop("results"), **arguments)
     text = None
     if table:
         text = export.latex(report) if table == "latex" else export.markdown(report)
@@ -62,9 +55,7 @@ def compare_command(
 
 @click.command("audit")
 @click.argument("report", metavar="REPORT.json")
-@options.as_json
-@options.html
-@options.require(VERDICTS)
+@options.delivery(VERDICTS)
 def audit_command(report: str, as_json: bool, html: Path | None, require: list[str] | None) -> None:
     """Recompute a report, and list what is wrong with it.
 

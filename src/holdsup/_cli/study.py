@@ -33,10 +33,8 @@ def new_command(name: str) -> None:
 @_subject
 @options.device
 @click.option("--workers", default=1, help="0 runs in this process, for a debugger.")
-@options.trial_timeout
-@options.as_json
-@options.html
-@options.require(("passed", "failed", "absent"))
+@options.trial_timeout()
+@options.delivery(("passed", "failed", "absent"))
 def check_command(
     as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
 ) -> None:
@@ -59,9 +57,8 @@ def check_command(
 @options.device
 @options.workers
 @options.cluster
-@options.trial_timeout
+@options.trial_timeout()
 @options.store
-@options.as_json
 @click.option(
     "--format",
     "layout",
@@ -69,8 +66,7 @@ def check_command(
     default="text",
     help="classic is the JSON of bench_version 1.",
 )
-@options.html
-@options.require(VERDICTS)
+@options.delivery(VERDICTS)
 def run_command(
     as_json: bool, layout: str, html: Path | None, require: list[str] | None, **arguments: Any
 ) -> None:
@@ -133,22 +129,20 @@ def list_command(store: str, as_json: bool) -> None:
 @options.seed
 @options.max_seeds
 @options.workers
-@click.option("--gpus", default="", metavar="0,1", help="Give each worker one of these GPUs.")
+@click.option("--gpus", metavar="0,1", help="Give each worker one of these GPUs.")
 @options.cluster
-@options.trial_timeout
+@options.trial_timeout()
 @click.option("--dry-run", is_flag=True, help="Only say how many runs to expect.")
 @options.store
-@options.as_json
-@options.html
-@options.require(VERDICTS)
+@options.delivery(VERDICTS)
 def script_command(
-    gpus: str, as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
+    gpus: str | None, as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
 ) -> None:
     """Run the fair protocol on your own training program.
 
     The program prints its scores as `name=value`, as `name: value` or in a JSON line.
     """
-    report = holdsup.script(gpus=gpus.replace(",", " ").split(), **arguments)
+    report = holdsup.script(gpus=(gpus or "").replace(",", " ").split(), **arguments)
     options.deliver(report, as_json=as_json, html=html, require=require, store=arguments["store"])
 
 
