@@ -144,10 +144,8 @@ def _validated(fields: dict[str, Any]) -> Hypothesis:
     if isinstance(text := fields.get("formulas"), str):
         fields["formulas"] = [formula.strip() for formula in _DISPLAYED.findall(text)]
         if _DISPLAYED.sub("", text).strip():  # words between formulas would lose their place
-            fields |= {
-                "formulas": [],
-                "statement": f"{text}\n\n{fields.get('statement', '')}".strip(),
-            }
+            fields["formulas"] = []
+            fields["statement"] = f"{text}\n\n{fields.get('statement', '')}".strip()
     for field, value in fields.items():
         if not isinstance(value, str):
             continue

@@ -59,7 +59,11 @@ class Implementation:
     def verdict(self) -> Report:
         """Go on from wherever the attempt stands. An interruption leaves it standing there."""
         try:
-            return self._resume() if self.attempt.state == "judging" else self._begin()
+            if self.attempt.state != "judging":
+                return self._begin()
+            self._note("Going on with the frozen code, and the seed that was drawn for it")
+            with self._options.local_workers() as workers:
+                return self._race(self._check(workers), workers)
         except (HoldsupError, RuntimeError, ValueError) as error:  # unforeseen code raises these
             if isinstance(error.__cause__, OSError | sqlite3.Error):
                 raise  # a full disk is not the idea's fault, and must not cost it its seed
@@ -93,11 +97,6 @@ class Implementation:
         raise HoldsupError(
             f"The code in {self.attempt.code} does not run after {repairs}: {problem}"
         )
-
-    def _resume(self) -> Report:
-        self._note("Going on with the frozen code, and the seed that was drawn for it")
-        with self._options.local_workers() as workers:
-            return self._race(self._check(workers), workers)
 
     def _write(self, problem: str | None) -> str | None:
         """One call of the agent, in a new folder outside the store. Returns what it must mend."""

@@ -8,7 +8,6 @@ round-K/                    prompt.md, stdout.txt, stderr.txt, code/, error.txt
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -61,9 +60,8 @@ class Attempt(Model):
         try:
             return Report.model_validate_json(path.read_bytes())
         except (OSError, ValueError) as error:
-            raise HoldsupError(
-                f"{path} is lost or damaged. --again makes a new attempt."
-            ) from error
+            message = f"{path} is lost or damaged. --again makes a new attempt."
+            raise HoldsupError(message) from error
 
 
 class AgentLedger:
@@ -103,9 +101,8 @@ def _read(path: Path) -> Attempt:
 def _numbered(parent: Path) -> Path:
     """A new folder, which no command that runs at the same time can also get."""
     parent.mkdir(parents=True, exist_ok=True)
-    taken = [int(path.name) for path in parent.iterdir() if path.name.isdecimal()]
-    numbers = count(max(taken, default=0) + 1)
     while True:
+        taken = [int(path.name) for path in parent.iterdir() if path.name.isdecimal()]
         with suppress(FileExistsError):
-            (folder := parent / str(next(numbers))).mkdir()
+            (folder := parent / str(max(taken, default=0) + 1)).mkdir()
             return folder

@@ -13,7 +13,7 @@ from pathlib import Path
 from holdsup._api.check import Check, passes
 from holdsup._errors import HoldsupError
 from holdsup._protocol import wording as words
-from holdsup._report import Caution, CheckResult, Report, mains
+from holdsup._report import Caution, CheckResult, Report, by_role, mains
 from holdsup._runtime.executors import Executor
 from holdsup._worker.messages import Ablations, Evidence, Setup, Toy
 from holdsup._worker.task import Task
@@ -53,10 +53,10 @@ def scrutinise(
 
 
 def _ablations(report: Report) -> Ablations:
-    knobs = {arm.role: arm.knobs for arm in report.arms}
+    arms = by_role(report.arms)
     return Ablations(
-        knobs["idea"],
-        knobs["baseline"],
+        arms["idea"].knobs,
+        arms["baseline"].knobs,
         toy=report.gate == "passed",
         signature=report.mechanism == "confirmed",
         won=mains(report.comparisons)[0].effect == "helps",
@@ -142,9 +142,8 @@ def _foreknowledge(report: Report, evidence: Evidence) -> Iterator[Caution]:
 
 def _idle_controls(report: Report) -> Iterator[Caution]:
     for control in (c for c in report.comparisons if c.role == "control"):
-        pairs = zip(
-            control.baseline_scores, mains(report.comparisons)[0].baseline_scores, strict=False
-        )
+        main = mains(report.comparisons)[0]
+        pairs = zip(control.baseline_scores, main.baseline_scores, strict=False)
         if all(a == b or (a and b and math.isclose(a, b, rel_tol=1e-5)) for a, b in pairs):
             message = f"the control {control.baseline} scored as the baseline does on every seed."
             yield Caution(code="control_is_baseline", message=f"{message} It rules nothing out.")

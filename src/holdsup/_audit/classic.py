@@ -168,9 +168,8 @@ def _test(
     differences = idea - baseline if len(idea) == len(baseline) else np.array([])
     mde = classic_mde(differences)[0] if len(differences) > 1 else None
     mean = abs(main.baseline_mean or 0) if main else 0
-    verdicts = {"hurts": "idea worse (significant)"} | dict.fromkeys(
-        WINS, "idea better (significant)"
-    )
+    verdicts = dict.fromkeys(WINS, "idea better (significant)")
+    verdicts["hurts"] = "idea worse (significant)"
     return {
         "delta_mean": main and main.delta,
         "idea_wins": main and main.wins,

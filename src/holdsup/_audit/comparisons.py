@@ -125,13 +125,11 @@ def _check_stopping(
     """Stopping anywhere but at the first decided look lets an author pick the answer."""
     pairs = result.n_idea
     if pairs not in rules.looks:
-        findings.mismatch(
-            "design", f"{where} has {pairs} pairs, but the looks are at {rules.looks}."
-        )
+        message = f"{where} has {pairs} pairs, but the looks are at {rules.looks}."
+        findings.mismatch("design", message)
     elif pairs < rules.looks[-1] and not is_final(result):
-        findings.mismatch(
-            "design", f"{where} stops undecided at {pairs} of {rules.looks[-1]} pairs."
-        )
+        message = f"{where} stops undecided at {pairs} of {rules.looks[-1]} pairs."
+        findings.mismatch("design", message)
     for look in (look for look in rules.looks if look < pairs):
         scores = result.baseline_scores[:look], result.idea_scores[:look]
         # A win had to stand before the further tuning seeds were run, and after.

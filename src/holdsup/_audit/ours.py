@@ -15,12 +15,12 @@ from holdsup._protocol.judge import cautions
 from holdsup._protocol.rules import PROTOCOLS, WINS
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.verdict import gate_of, mechanism_of, owed_stretch, verdict_of
-from holdsup._report import CheckResult, Design, Report, mains
+from holdsup._report import CheckResult, Comparison, Design, Report, main_of
 from holdsup._version import __version__
 
 
 def recompute(stated: Report, findings: Findings) -> Report:
-    """The report as its raw numbers make it. Every difference goes into the ledger."""
+    """The report as its raw numbers make it. Every difference goes into `findings`."""
     if stated.kind == "audit":
         raise HoldsupError("This report is itself an audit. Audit the one that it was made from.")
     report = stated.model_copy(deep=True, update={"comparisons": []})
@@ -81,15 +81,15 @@ def _study(stated: Report, report: Report, findings: Findings) -> None:
     for index, arm in enumerate(report.arms):
         sweeps.check_sweep(f"arms[{index}]", arm, design, findings)
     report.comparisons = comparisons.judge_study(stated, design, findings)
-    _method(report, design, findings)
-    _missing_races(report, design, findings)
-    assert report.mechanism
+    main = main_of(report.comparisons)
+    assert main and report.mechanism
+    _method(report, design, main, findings)
+    _missing_races(report, design, main, findings)
     judged = report.gate, report.mechanism, report.comparisons, report.arms
     report.verdict = verdict_of(PROTOCOLS[design.protocol], *judged)
 
 
-def _method(report: Report, design: Design, findings: Findings) -> None:
-    main = mains(report.comparisons)[0]
+def _method(report: Report, design: Design, main: Comparison, findings: Findings) -> None:
     evaluated = {seed for c in report.comparisons for seed in c.seeds or ()}
     if strays := {check.seed for check in report.signature} - evaluated:
         message = f"The signature has checks on {len(strays)} seeds that were never evaluated."
@@ -109,12 +109,12 @@ def _method(report: Report, design: Design, findings: Findings) -> None:
     sweeps.check_effort(report.arms, findings)
 
 
-def _missing_races(report: Report, design: Design, findings: Findings) -> None:
+def _missing_races(report: Report, design: Design, main: Comparison, findings: Findings) -> None:
     raced = {(c.role, c.baseline) for c in report.comparisons}
     for arm in report.arms:
         if arm.role == "control" and (arm.role, arm.name) not in raced:
             findings.mismatch("design", f"The control {arm.name} was run, but has no result.")
-    ratio = owed_stretch(PROTOCOLS[design.protocol], mains(report.comparisons)[0], report.arms)
+    ratio = owed_stretch(PROTOCOLS[design.protocol], main, report.arms)
     if ratio and not any(role == "equal_cost" for role, _ in raced):
         message = f"The idea costs {ratio:.3g}× the FLOPs, but the race at equal cost is missing."
         findings.mismatch("design", message)
@@ -142,12 +142,11 @@ def _warnings(stated: Report, report: Report, findings: Findings) -> None:
     derived = [warning for c in report.comparisons for warning in cautions(c)]
     if not findings.mismatches:
         for code in sorted({warning.code for warning in derived} - told):
-            findings.mismatch(
-                "warning", f"The scores call for the warning {code}, which is missing."
-            )
-    for c in report.comparisons[:1]:
-        if c.higher_is_better and lower_is_better([c.metric]):
-            findings.flaw("odd_direction", f"The report takes a higher {c.metric} to be better.")
+            message = f"The scores call for the warning {code}, which is missing."
+            findings.mismatch("warning", message)
+    main = main_of(report.comparisons)
+    if main and main.higher_is_better and lower_is_better([main.metric]):
+        findings.flaw("odd_direction", f"The report takes a higher {main.metric} to be better.")
     findings.flaws += derived
     found = {warning.code for warning in findings.flaws} - {"knob_at_edge"}  # only lr is derived
     findings.flaws += [w for w in stated.warnings if w.code not in found and not is_mismatch(w)]

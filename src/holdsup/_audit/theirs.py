@@ -113,9 +113,8 @@ class _Figures:
             return
         n = len(differences)
         exact = _sign_flip_p(differences)
-        if any(
-            agree(stated, p, min(_P_ROUNDING, p / 2)) for p in (exact, self._c.p_value or exact)
-        ):
+        ours = self._c.p_value or exact
+        if any(agree(stated, p, min(_P_ROUNDING, p / 2)) for p in (exact, ours)):
             return
         error = math.sqrt(exact * (1 - exact) / _FEWEST_FLIPS) + 0.25 / _FEWEST_FLIPS
         if abs(stated - exact) > 4 * error + _P_ROUNDING:

@@ -72,15 +72,10 @@ def compare(
         paired=by_seed or bool(paired),
         permutation=len(table) <= _MOST_ROWS_FOR_PERMUTATION,
     )
-    comparisons = [
-        judge(
-            replace(question, idea=s.arm, task=s.task, paired=s.paired),
-            s.baseline,
-            s.idea,
-            seeds=s.seeds,
-        )
-        for s in samples(runs, question.baseline, question.paired, warnings)
-    ]
+    comparisons = []
+    for sample in samples(runs, question.baseline, question.paired, warnings):
+        asked = replace(question, idea=sample.arm, task=sample.task, paired=sample.paired)
+        comparisons.append(judge(asked, sample.baseline, sample.idea, seeds=sample.seeds))
     family.correct(comparisons)
     return Report(
         kind="compare",

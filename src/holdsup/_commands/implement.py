@@ -65,21 +65,21 @@ def implement_all(
     again: bool,
     repairs: int,
     agent_timeout: float,
-    **options: Any,
+    **given: Any,
 ) -> Iterator[tuple[Path, Report | HoldsupError]]:
     """Each file's report, or what kept it from one, as soon as that is known."""
-    if options["workers"] == 0:
+    if given["workers"] == 0:
         raise HoldsupError("An agent's code is judged in a process of its own; drop --workers 0.")
-    caller, settings = Agent.parse(agent, agent_timeout, repairs), RunOptions("baseline", **options)
+    caller, options = Agent.parse(agent, agent_timeout, repairs), RunOptions("baseline", **given)
     print(_NOTICE, file=sys.stderr)
-    with settings.local_workers() as clean:
+    with options.local_workers() as clean:
         # Imported only now, while the workers are busy importing torch.
         from holdsup._agent.judging import Judge
         from holdsup._agent.queue import HypothesisQueue
         from holdsup._commands.saving import save_report
         from holdsup._commands.stages import both_stages
 
-        with Store(settings.store) as store:
+        with Store(options.store) as store:
             judge = Judge(both_stages, save_report, store, clean)
-            for path, outcome in HypothesisQueue(caller, settings, again, judge).outcomes(paths):
+            for path, outcome in HypothesisQueue(caller, options, again, judge).outcomes(paths):
                 yield path, outcome if isinstance(outcome, HoldsupError) else Report._of(outcome)

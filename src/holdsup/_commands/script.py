@@ -67,11 +67,9 @@ def script(
         )
     rules = Rules(Margin.parse(margin or 0), seed=seed, max_seeds=max_seeds)
     judged, tuned = goals(metric, tune_on, higher_is_better)
-    arms = (
-        ArmSpec(BASELINE, "baseline", programs[BASELINE].knobs),
-        ArmSpec("idea", "idea", programs["idea"].knobs),
-    )
-    spec = StudySpec(*arms, rules, metric, judged.higher_is_better, tuned.higher_is_better)
+    theirs = ArmSpec(BASELINE, "baseline", programs[BASELINE].knobs)
+    ours = ArmSpec("idea", "idea", programs["idea"].knobs)
+    spec = StudySpec(theirs, ours, rules, metric, judged.higher_is_better, tuned.higher_is_better)
     if dry_run:
         return _dry_run(spec, programs["idea"])
 
@@ -118,10 +116,8 @@ def _programs(
 def _dry_run(spec: StudySpec, idea: Program) -> Report:
     protocol, looks = spec.rules.protocol, spec.rules.looks
     theirs, ours = (TUNERS[protocol.tuner](arm, spec) for arm in (spec.baseline, spec.idea))
-    tuning, tuned = (
-        tuning_trials([theirs, ours], ours),
-        bool(spec.baseline.knobs) + bool(idea.knobs),
-    )
+    tuning = tuning_trials([theirs, ours], ours)
+    tuned = bool(spec.baseline.knobs) + bool(idea.knobs)
     ranges = sum(knob.choices is None for knob in spec.baseline.knobs.values())
     retest = 2 * ranges * looks[0] + tuned * (protocol.stability_seeds - protocol.runoff_seeds)
     defaults = {name: knob.default for name, knob in spec.idea.knobs.items()}

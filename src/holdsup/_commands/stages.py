@@ -102,11 +102,9 @@ def _subject(preflight: Preflight) -> Subject:
     idea, source = preflight.arms["idea"], preflight.setup.idea
     name, about = idea.spec.name, About(**preflight.about)
     # Unrelated files often call their class the same, and must not share a history.
-    if (
-        isinstance(source, InFile)
-        and re.sub(r"[\W_]", "", source.path.stem).lower() != name.lower()
-    ):
-        name = f"{source.path.name}:{name}"
+    file = source.path if isinstance(source, InFile) else None
+    if file and re.sub(r"[\W_]", "", file.stem).lower() != name.lower():
+        name = f"{file.name}:{name}"
     return Subject(name=name, fingerprint=idea.fingerprint.text, code=preflight.code, about=about)
 
 
