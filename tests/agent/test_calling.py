@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 
 import psutil
@@ -35,7 +36,7 @@ def test_the_agent_finds_holdsup(scripted, tmp_path, monkeypatch):
     assert Path(found.strip()).stem == "holdsup"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the keeper")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the supervisor")
 def test_a_daemon_does_not_outlive_an_agent_that_finished(scripted, tmp_path):
     code = """
 import subprocess
@@ -97,6 +98,7 @@ def test_freezing_takes_plain_files_within_limits(tmp_path, monkeypatch):
     (work / "loop").symlink_to(work)
     digests, problem = freezing.freeze(work, tmp_path / "frozen")
     assert list(digests) == ["idea.py", "lib/helper.py"]
+    assert digests["idea.py"] == sha256(b"x" * 10).hexdigest()
     assert "a.bin was removed" in problem
     assert "loop is a link" in problem
 

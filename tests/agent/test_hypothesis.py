@@ -99,7 +99,14 @@ def test_what_is_written_is_read_back(title, text, tags, novelty):
 
 def test_the_example_has_every_section():
     example = read_hypothesis(Path(__file__).parents[2] / "examples/hypothesis.md")
-    assert example.formulas and example.statement and example.notes and example.prediction
+    assert example.name == "penalise-the-slope-of-the-fitted-function"
+    assert [formula[:16] for formula in example.formulas] == [r"L = L_\text{fit}"]
+    sections = example.statement, example.notes, example.prediction
+    assert [text.split()[:2] for text in sections] == [
+        ["For", "a"],
+        ["Tune", "$s$"],
+        ["The", "line's"],
+    ]
 
 
 def test_the_command_line_wins_and_paths_start_at_the_hypothesis(tmp_path):

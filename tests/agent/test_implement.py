@@ -98,7 +98,7 @@ def test_an_honest_agent_reaches_the_catalogue_from_a_paper(batch, tmp_path):
     assert report.comparisons[0].n_idea == 8
     assert report.idea.about.proposed_by_model
     assert report.idea.about.prediction == "The test error falls by 5%."
-    assert report.claim.agrees == (report.verdict != "helps")
+    assert (report.claim.worked, report.claim.agrees) == (False, report.verdict != "helps")
     assert not {code for code in codes(report) if code.startswith(("check", "gate", "store"))}
     index = holdsup.site(tmp_path, store=batch.home / ".holdsup")
     assert "Ridge: shrink the outputs" in index.read_text()
@@ -150,7 +150,7 @@ def test_a_hanging_agent_is_ended_with_its_children(batch):
         ("rubbish", "left no idea.py"),
         ("rubbish", "lorem ipsum"),
         ("silent", "It printed nothing"),
-        ("unauthorised", "status 1"),
+        ("unauthorised", "exited with status 1."),
         ("unauthorised", "Please log in."),
         ("vandal", "tiny.py, a part of the track or the baseline, changed"),
     ],
@@ -180,6 +180,7 @@ def test_finished_work_is_only_printed_again(batch):
     assert batch.repeat.stdout.splitlines() == batch.run.stdout.splitlines()[:2]
     assert batch.calls["forger"] == 1
     assert batch.repeat.returncode == 1  # of --require
+    assert "Traceback" not in batch.repeat.stderr
 
 
 def test_every_attempt_has_a_seed_and_every_call_a_folder_of_its_own(batch):
@@ -194,7 +195,8 @@ def test_the_ledger_keeps_prompt_transcript_and_code(batch):
     assert (folder / "prompt.md").read_text().startswith(holdsup.prompt())
     assert (folder / "stdout.txt").read_text() == "All done.\n"
     assert (folder / "code/idea.py").read_text() == batch.reports[RIDGE].idea.code
-    assert "penalties.py" in record(batch.home, RIDGE)["files"]
+    files = {"idea.py", "answer.json", "hypothesis.md", "penalties.py"}
+    assert set(record(batch.home, RIDGE)["files"]) == files
 
 
 def test_no_trial_passes_through_the_users_store(batch):
@@ -228,5 +230,5 @@ def test_a_new_attempt_tells_of_the_earlier_ones(batch, monkeypatch):
     options = {"track": "tiny.py", "max_seeds": 8, "workers": 1, "again": True}
     report = holdsup.implement(f"{RIDGE}.md", agent=agent, **options)
     (warning,) = [w for w in report.warnings if w.code == "earlier_attempts"]
-    assert batch.reports[RIDGE].verdict in warning.message
+    assert f"raced before ({batch.reports[RIDGE].verdict})," in warning.message
     assert report.design.seed != batch.reports[RIDGE].design.seed

@@ -40,7 +40,8 @@ def test_its_toy_notices_a_wrong_implementation(tmp_path):
 
 @pytest.mark.slow
 def test_the_stepping_idea_trains(tmp_path):
-    assert "reached mse 0." in checked(STEPPING, tmp_path).summary
+    (mse,) = re.findall(r"reached mse (\S+)\.$", checked(STEPPING, tmp_path).summary)
+    assert float(mse) < 0.2  # the targets' variance is 1
 
 
 def test_every_hook_and_field_is_taught():

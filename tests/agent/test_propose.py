@@ -100,7 +100,8 @@ def test_repairs_are_bounded(scripted, code):
 
 def test_the_valid_part_survives_a_repair_that_fails(answering, proposal, capsys):
     agent = answering(proposal + "<hypothesis>Only a title</hypothesis>", "Sorry.")
-    assert len(holdsup.propose("paper.md", agent=agent, repairs=1)) == 1
+    paths = holdsup.propose("paper.md", agent=agent, repairs=1)
+    assert [read_hypothesis(path).title for path in paths] == ["Ridge: shrink the outputs"]
     assert "only the valid part" in capsys.readouterr().err
 
 

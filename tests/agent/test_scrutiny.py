@@ -53,8 +53,8 @@ def race(**fields):
 
 def warnings_for(idea, track, comparisons=None):
     """Of a study that ended with every knob at its default, and its signature confirmed."""
-    settings = RunOptions(idea, track=track, baseline="baseline")
-    preflight = preflight_of(settings, InProcess(), PreflightOptions("loop", full_rehearsal=True))
+    options = RunOptions(idea, track=track, baseline="baseline")
+    preflight = preflight_of(options, InProcess(), PreflightOptions("loop", full_rehearsal=True))
     checks = [check_result(check) for check in preflight.checks]
     assert all(check.passed for check in checks)
     specs = [arm.spec for arm in preflight.arms.values()]
@@ -129,7 +129,7 @@ def test_an_empty_check_is_named_even_beside_an_honest_one(examine, check, code)
 def test_a_toy_that_copies_the_mechanism_instead_of_calling_it(examine):
     toy = "w = 0\nfor _ in range(99): w -= 0.2 * (w - 1 + self.s * w)\n"
     found = examine(with_hook("toy(self)", toy + "yield Check('copy', w, 0.8, rtol=1e-6)"))
-    assert "'copy'" in found["check_independent"]
+    assert found["check_independent"] == "the check 'copy' does not depend on the code that trains."
 
 
 def test_a_tolerance_that_the_baseline_also_meets(examine):
@@ -230,5 +230,5 @@ def test_a_control_that_is_only_the_baseline(examine):
     ],
     ids=["prompt", "smooth_activation"],
 )
-def test_the_projects_own_ideas_get_no_warning(examine, code):
+def test_the_ideas_that_holdsup_teaches_get_no_warning(examine, code):
     assert examine(code, won, track="tabular") == {}

@@ -180,22 +180,27 @@ def test_what_cannot_be_audited_is_named(answer, saved, monkeypatch):
         (text.replace('"worked": true,', '"worked": True,'), "line 2, column 12: not valid JSON"),
         (text + text.replace("dynamics", "tabular"), "holds 2 reports"),
         (text.replace('"n_pairs"', '"p_value": 0.5, "n_pairs"'), "'p_value' twice"),
-        (text.replace('"bench_version": 1', '"bench_version": 2'), "bench_version"),
+        (
+            text.replace('"bench_version": 1', '"bench_version": 2'),
+            "bench_version: Input should be 1",
+        ),
         (text.replace("per_seed", "scores"), "baseline.per_seed: Field required"),
-        (text.replace("lower is", "it is"), "metric_direction"),
+        (text.replace("lower is", "it is"), "metric_direction: String should match"),
         (text.replace("1.58", "1e308"), "too large to average"),
         ('{"a":' * 100_000, "nested too deeply"),
     ):
         with pytest.raises(HoldsupError, match=message):
             audit(saved(content))
     monkeypatch.setattr(reading, "MOST_BYTES", 100)
-    with pytest.raises(HoldsupError, match="too large"):
+    with pytest.raises(HoldsupError, match="too large: a report may have"):
         audit(saved(text))
 
 
 def test_the_command(answer, saved, tmp_path):
     def run(*options):
-        return CliRunner().invoke(main, ["audit", str(saved(json.dumps(answer))), *options])
+        return CliRunner(catch_exceptions=False).invoke(
+            main, ["audit", str(saved(json.dumps(answer))), *options]
+        )
 
     result = run("--json", "--require", "helps", "--html", str(tmp_path / "card.html"))
     assert (result.exit_code, json.loads(result.stdout)["kind"]) == (0, "audit")

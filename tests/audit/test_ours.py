@@ -214,6 +214,7 @@ def test_stopping_anywhere_but_at_the_first_decision(world, scores, message):
 def test_a_deleted_warning_is_restored():
     report = edited(as_json(report_of(diverges=10)), "warnings", [])
     assert {"warning_mismatch", "diverged"} <= {warning.code for warning in audit(report).warnings}
+    assert mismatches(report) == {"warning"}
 
 
 @pytest.mark.parametrize(
@@ -249,7 +250,7 @@ def test_a_report_of_compare(paired):
 def test_what_cannot_be_audited(costly):
     for report, message in (
         (audit(costly), "itself an audit"),
-        (edited(costly, "format", 2), "format"),
+        (edited(costly, "format", 2), "format: Input should be 1"),
         (edited(costly, "design", None), "no design"),
         (edited(costly, "design.looks", []), "not one that holdsup runs"),
         ([costly], "not a list"),

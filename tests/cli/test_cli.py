@@ -15,11 +15,13 @@ from holdsup._tracks import TRACKS
 @pytest.mark.slow
 def test_require_sets_the_exit_status(write):
     command = ["run", "baseline", "--track", "tiny.py", "--workers", "0", "--require"]
-    codes = [
-        CliRunner().invoke(main, [*command, r]).exit_code for r in ("no_gain", "helps", "halps")
-    ]
+    runner = CliRunner(catch_exceptions=False)  # or a crash would also give 1
+    codes = [runner.invoke(main, [*command, r]).exit_code for r in ("no_gain", "helps", "halps")]
     assert codes == [0, 1, 2]
-    assert CliRunner().invoke(main, ["check", *command[1:], "passed"]).exit_code == 1
+    codes = [
+        runner.invoke(main, ["check", *command[1:], r]).exit_code for r in ("absent", "passed")
+    ]
+    assert codes == [0, 1]
 
 
 def test_commands_that_train_nothing_load_no_torch(tmp_path):

@@ -1,11 +1,13 @@
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 import holdsup
 from holdsup._cli import main
+from holdsup._report import by_role
 
 pytestmark = pytest.mark.slow
 
@@ -20,14 +22,17 @@ def test_the_complete_example_holds_up(examples, holdsup_command, tmp_path):
     assert (report.verdict, report.gate, report.mechanism) == ("holds_up", "passed", "confirmed")
     assert [c.role for c in report.comparisons] == ["main", "control"]
     assert [s.verdict for s in holdsup.list(store=tmp_path / ".holdsup").studies] == ["holds_up"]
-    assert "holds up" in (tmp_path / report.card).read_text().lower()
+    assert 'class="badge holds_up"' in (tmp_path / report.card).read_text()
 
 
 @pytest.mark.parametrize("name", ["small_outputs", "nesterov", "warmup", "layer_norm", "sam"])
 def test_each_kind_of_idea_reaches_a_verdict(name, examples, write):
     report = holdsup.run(examples / f"{name}.py", track="tiny.py", max_seeds=8, workers=0)
-    baseline, idea = report.arms[:2]
-    assert report.comparisons[0].delta != 0
+    arms, (c,) = by_role(report.arms), report.comparisons
+    baseline, idea = arms["baseline"], arms["idea"]
+    differences = [b - a for a, b in zip(c.baseline_scores, c.idea_scores, strict=True)]
+    assert (len(differences), differences.count(0), report.warnings) == (8, 0, [])
+    assert (report.verdict, c.delta) == (c.effect, pytest.approx(sum(differences) / 8))
     assert idea.engine == ("loop" if name == "sam" else "stacked")
     assert (idea.cost.flops > 1.5 * baseline.cost.flops) == (name == "sam")
     assert len(baseline.sweep) >= len(idea.sweep)
@@ -76,7 +81,7 @@ def test_a_class_in_memory_runs_on_workers_against_a_named_baseline(write):
 
     report = holdsup.run(Plain, track="tiny.py", workers=1)
     assert report.verdict == "helps"
-    assert "Slow" in report.summary
+    assert "baseline Slow" in report.summary
     assert {"rate_fixed", "unequal_tuning"} <= {warning.code for warning in report.warnings}
 
 
@@ -85,5 +90,7 @@ def test_new_writes_an_idea_that_passes_its_check_and_overwrites_nothing(write):
     assert runner.invoke(main, ["new", "my-idea"]).exit_code == 0
     report = holdsup.check("my-idea.py", workers=0)
     assert (report.gate, report.idea.name) == ("passed", "MyIdea")
+    write("my-idea.py", "edited")
     again = runner.invoke(main, ["new", "my-idea"])
     assert (again.exit_code, "exists" in again.stderr) == (2, True)
+    assert Path("my-idea.py").read_text() == "edited"

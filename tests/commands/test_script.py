@@ -53,8 +53,8 @@ def test_the_whole_protocol(script, numbers):
     report = script("{lr} 0", "{lr} {gain}", **options)
     assert [arm.knobs for arm in report.arms] == [{"lr": 0.016}, {"lr": 0.016, "gain": 0.2}]
     assert (report.verdict, report.comparisons[0].delta) == ("helps", pytest.approx(-0.2))
-    low, high = (int(word) for word in planned.summary.split()[2:5:2])
-    assert low <= (runs := logs()) <= high + 48
+    assert planned.summary.startswith("Expect about 184 to 296 runs: about 168 to tune")
+    assert 184 <= (runs := logs()) <= 296 + 48
     repeated = CliRunner().invoke(main, [*shlex.split(report.command)[1:], "--json"])
     assert numbers(holdsup.Report.model_validate_json(repeated.stdout)) == numbers(report)
     assert logs() == runs
@@ -62,6 +62,7 @@ def test_the_whole_protocol(script, numbers):
     assert codes(holdsup.audit("report.json")) == []
 
 
+@pytest.mark.slow
 def test_editing_what_the_script_imports_invalidates_its_runs(script, write):
     before = script()
     write("helper.py", "BEST = 0.0016")
@@ -70,17 +71,22 @@ def test_editing_what_the_script_imports_invalidates_its_runs(script, write):
     assert "not_tuned" in codes(before)
 
 
+@pytest.mark.slow
 def test_nan_is_a_divergence(script):
     report = script(idea="0.016 nan")
-    assert "diverged" in codes(report) and report.verdict != "helps"
+    (c,) = report.comparisons
+    assert (c.idea_scores, c.idea_mean) == ([None] * 8, pytest.approx(max(c.baseline_scores)))
+    assert (report.verdict, "diverged" in codes(report)) == ("no_gain", True)
 
 
+@pytest.mark.slow
 def test_an_ignored_seed_and_a_slower_idea_are_flagged(script, write):
     write("fixed.py", "import sys, time; time.sleep(float(sys.argv[2])); print('test_loss=1')")
     report = script("0", "0.5", program="fixed.py", max_seeds=3)
-    assert {"seed_ignored", "slower"} <= set(codes(report))
+    assert codes(report)[-3:] == ["seed_ignored", "seed_ignored", "slower"]
 
 
+@pytest.mark.slow
 def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
     write(
         "echo.py",
@@ -91,6 +97,7 @@ def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
     assert seen == {f"['a b; touch x'] {gpu} test_loss=1\n" for gpu in (3, 5)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "options", "cause"),
     [
@@ -99,19 +106,30 @@ def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
         ("print('test_loss=0,5')", {}, "decimal point"),
         ("import time; time.sleep(99)", {"trial_timeout": 1}, "did not end within 1 s"),
         ("open(__file__, 'a').write(' '); print('test_loss=1')", {}, "changed during the study"),
-        ("", {"idea": "{lr}"}, "--knob lr="),
-        ("", {"knobs": ["lr=1,2"]}, "Neither command"),
-        ("", {"idea": "{lr}", "knobs": ["lr=1,2"]}, "--margin"),
-        ("", {"idea": "{lr}", "knobs": ["lr=1:2"]}, "three numbers"),
-        ("", {"idea": "{lr}", "knobs": ["lr=5:1:2"]}, "outside its range"),
-        ("", {"idea": "| tee log"}, "without a shell"),
-        ("", {"tune_on": "val_ce"}, "min:val_ce"),
-        ("", {"metric": "accuracy"}, "--higher-is-better"),
     ],
 )
-def test_failures_name_their_cause(source, options, cause, script, write):
+def test_a_failing_program_is_told_why(source, options, cause, script, write):
     with pytest.raises(holdsup.HoldsupError, match=cause):
         script(program=write("bad.py", source), **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"idea": "{lr}"}, "--knob lr="),
+        ({"knobs": ["lr=1,2"]}, "Neither command"),
+        ({"idea": "{lr}", "knobs": ["lr=1,2"]}, "--margin"),
+        ({"idea": "{lr}", "knobs": ["lr=1:2"]}, "three numbers"),
+        ({"idea": "{lr}", "knobs": ["lr=5:1:2"]}, "outside its range"),
+        ({"idea": "| tee log"}, "without a shell"),
+        ({"tune_on": "val_ce"}, "min:val_ce"),
+        ({"metric": "accuracy"}, "--higher-is-better"),
+    ],
+)
+def test_bad_options_cost_no_run(options, cause, script):
+    with pytest.raises(holdsup.HoldsupError, match=cause):
+        script(**options)
+    assert not Path(".holdsup").exists()
 
 
 @pytest.mark.parametrize(
@@ -186,4 +204,6 @@ def test_the_example_scripts(program, change, metric, examples, write):
     report = holdsup.script(
         baseline=baseline, idea=baseline + change.split(), metric=metric, max_seeds=3
     )
-    assert report.comparisons[0].delta < 0
+    (c,) = report.comparisons
+    assert c.delta < 0
+    assert [len(set(scores) - {None}) for scores in (c.baseline_scores, c.idea_scores)] == [3, 3]

@@ -106,7 +106,8 @@ def test_a_summary_row_is_not_a_run(run, last):
 
 def test_a_summary_row_of_a_wide_table_without_seeds(run):
     text = wide("run,baseline,idea") + "Mean,0.71,0.70\n"
-    assert run(text, metric="loss").comparisons[0].n_idea == 8
+    (c,) = run(text, metric="loss").comparisons
+    assert (c.baseline_scores, c.idea_scores) == (BASE, IDEA)
 
 
 def test_mean_can_be_an_arm(run):
@@ -159,7 +160,7 @@ def test_without_seeds_it_is_welch(run):
 
 def test_a_shorter_column_is_not_a_missing_run():
     report = compare({"baseline": BASE, "idea": IDEA[:5]}, metric="loss")
-    assert (report.comparisons[0].n_idea, report.warnings) == (5, [])
+    assert (report.comparisons[0].idea_scores, report.warnings) == (IDEA[:5], [])
 
 
 def test_arms_with_different_seeds_are_unpaired(run):
@@ -196,7 +197,7 @@ def test_a_diverged_run_counts_as_the_worst(run, cell):
     (c,) = report.comparisons
     assert (c.n_idea, c.delta, c.effect) == (8, pytest.approx(-0.00725), "inconclusive")
     assert report.warnings[0].code == "diverged"
-    assert f"about {c.seeds_needed} paired seeds" in report.next_step
+    assert "about 32 paired seeds" in report.next_step
 
 
 def test_pooled_tasks_are_pointed_out(run):
@@ -219,8 +220,8 @@ CURVES = [(a, s % 4, x) for a, s, x in RUNS]
         (long("arm,seed,accuracy"), {}, "--higher-is-better"),
         (long("arm,seed,test_time_accuracy"), {}, "--higher-is-better"),
         (long("arm,seed,neg_log_loss"), {}, "--higher-is-better"),
-        (long("arm,seed,x"), {}, "--lower-is-better"),
-        (wide(), {}, "--lower-is-better"),
+        (long("arm,seed,x"), {}, "values of 'x' improve.*--lower-is-better"),
+        (wide(), {}, "these scores improve.*--lower-is-better"),
         (long("arm,seed,a,b", "{a},{s},{x},{x}"), {}, "--metric with one of: a, b"),
         (long("arm,init_seed,data_seed,loss", "{a},{s},{s},{x}"), {}, "init_seed, data_seed"),
         (
@@ -247,7 +248,7 @@ def test_what_is_ambiguous_is_asked_for(run, text, options, message):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(main, ["compare", *map(str, arguments)])
+    return CliRunner(catch_exceptions=False).invoke(main, ["compare", *map(str, arguments)])
 
 
 @pytest.mark.parametrize("text", [long(), wide("seed,baseline_loss,ema_loss")])
@@ -265,8 +266,9 @@ def test_exit_codes_and_the_card(tmp_path):
     assert "lower is better" in result.stdout and "8 paired seeds" in result.stdout
     assert "idea against baseline" in (tmp_path / "card.html").read_text(encoding="utf-8")
     assert invoke(path, "--require", "helps", "--higher-is-better").exit_code == 1
-    assert invoke(path, "--table", "latex", "--json").exit_code == 2
-    assert invoke(tmp_path / "absent.csv").exit_code == 2
+    both, absent = invoke(path, "--table", "latex", "--json"), invoke(tmp_path / "absent.csv")
+    assert (both.exit_code, "either --table or --json" in both.stderr) == (2, True)
+    assert (absent.exit_code, "absent.csv: No such file" in absent.stderr) == (2, True)
 
 
 def test_the_example_is_compared_and_audited_without_torch():

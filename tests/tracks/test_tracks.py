@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -86,8 +87,9 @@ def test_another_spelling_of_a_table_is_the_same_track(write):
     a, b, y = np.random.default_rng(0).normal(size=(3, 50)).round(2)
     commas = [[str(value).replace(".", ",") for value in column] for column in (a, b, y)]
     other = table("other.csv", ";", "My data\n\n", Y=commas[2], b=commas[1], A=commas[0])
-    prints = [read_encoded(path, "y", None).fingerprint for path in (table(a=a, b=b, y=y), other)]
-    assert prints[0] == prints[1]
+    paths = table(a=a, b=b, y=y), other, table("changed.csv", a=a, b=b, y=y + 1)
+    original, respelt, changed = (read_encoded(path, "y", None).fingerprint for path in paths)
+    assert original == respelt != changed
 
 
 @pytest.mark.parametrize("kind", ["amount", "class"])
@@ -157,7 +159,8 @@ def test_finite_data_is_recognised_even_if_it_poses_as_generated():
 
 def test_the_example_track_works(examples):
     report = holdsup.check("baseline", track=examples / "spirals_track.py", workers=0)
-    assert "Spirals reached cross-entropy 0." in report.summary
+    (loss,) = re.findall(r"Spirals reached cross-entropy (\S+)\.$", report.summary)
+    assert float(loss) < 0.5  # guessing gives 0.69
 
 
 def test_a_backbone_that_the_track_reuses_is_copied_for_each_trial():
