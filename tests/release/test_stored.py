@@ -1,8 +1,10 @@
 """What a release stored opens whole: it is listed, published, audited and added to."""
 
 import json
+import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -74,7 +76,8 @@ def test_its_reports_pass_an_audit():
 def test_its_runs_of_a_program_are_not_run_again(monkeypatch, tmp_path):
     baseline, idea = (PROGRAM.replace("DIVISOR", divisor) for divisor in ("20", "25"))
     with monkeypatch.context() as patch:
-        patch.chdir("/")  # the folder is part of a run's key
+        patch.chdir("/")  # the folder is part of a run's key, and so would a shim for python3 be
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         report = holdsup.script(
             baseline=baseline, idea=idea, metric="loss", max_seeds=8, store=tmp_path / "store"
         )
