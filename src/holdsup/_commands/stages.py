@@ -52,6 +52,7 @@ def first_stage(options: RunOptions, executor: Executor) -> Report:
         signature=[check_result(check, seed=0) for check in preflight.rehearsal.checks],
         idea=subject,
         arms=arms,
+        warnings=_notes(preflight),
     )
     return _completed(report, preflight, options.command("check"))
 
@@ -79,7 +80,7 @@ def both_stages(options: RunOptions, executor: Executor, store: Store) -> Report
     tuned_on = f"{spec.rules.protocol.tunes_on} {track.metric}"
     where = {"model": track.model, "test_rows": track.test_rows, "device": options.device}
     design = design_of(spec, track.name, tuned_on, **where)
-    report = conclude("run", _subject(preflight), design, checks, result)
+    report = conclude("run", _subject(preflight), design, checks, result, _notes(preflight))
     return _completed(report, preflight, options.command("run"))
 
 
@@ -108,8 +109,11 @@ def _subject(preflight: Preflight) -> Subject:
     return Subject(name=name, fingerprint=idea.fingerprint.text, code=preflight.code, about=about)
 
 
+def _notes(preflight: Preflight) -> list[Caution]:
+    return [Caution(code=code, message=message) for code, message in preflight.notes]
+
+
 def _completed(report: Report, preflight: Preflight, command: str) -> Report:
-    report.warnings += [Caution(code=code, message=message) for code, message in preflight.notes]
     report.versions |= preflight.versions
     report.command = command
     return report

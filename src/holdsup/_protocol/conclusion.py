@@ -1,6 +1,6 @@
 """From a study's findings to its report: the verdict, its sentence, and what to do next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from holdsup._protocol import wording as words
@@ -49,6 +49,7 @@ def conclude(
     design: Design,
     checks: Sequence[CheckResult],
     result: StudyResult,
+    warnings: Iterable[Caution] = (),
 ) -> Report:
     gate, mechanism = gate_of(checks), mechanism_of(result.signature)
     protocol, main = PROTOCOLS[design.protocol], main_of(result.comparisons)
@@ -66,7 +67,7 @@ def conclude(
         checks=list(checks),
         signature=list(result.signature),
     )
-    report.warnings = [*_cautions(report, protocol, main), *result.warnings]
+    report.warnings = [*_cautions(report, protocol, main), *warnings, *result.warnings]
     if main is None or gate == "failed":
         report.summary, report.next_step = _failed_gate(report), MEND_THE_TOY
         report.next_step += " --force runs stage 2 regardless."
