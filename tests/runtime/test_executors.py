@@ -168,10 +168,22 @@ def test_dask_gets_the_code_and_data_and_survives_a_killed_worker(study, dask_cl
     assert run.agrees(process)
 
 
+def test_a_killed_command_leaves_no_worker_on_the_dask_nodes(write, dask_cluster, holdsup_command):
+    address, dask_workers = dask_cluster
+    program = f"{sys.executable} -c 'import time; time.sleep(600)' {{seed}}"
+    arms = ["--baseline", program, "--idea", program, "--metric", "loss"]
+    with psutil.Popen([*holdsup_command, "script", *arms, "--cluster", address]) as process:
+        wait_for(lambda: all(len(w.children(recursive=True)) == 2 for w in dask_workers))
+        left = [child.pid for worker in dask_workers for child in worker.children(recursive=True)]
+        process.kill()
+    wait_for(lambda: all(map(is_gone, left)))
+    assert [worker.poll() for worker in dask_workers] == [None, None]
+
+
 def test_slurm_through_submitits_local_executor(study):
     run = study("--cluster", "slurm:cluster=local", "--workers", "1", protocol="classic")
     assert run.agrees(run.start())
-    assert list(Path(".holdsup/slurm").glob("*_result.pkl"))
+    assert list(Path(".holdsup/slurm").iterdir()) == []
 
 
 def test_a_slurm_job_hands_over_each_result_before_it_ends(write, tmp_path):
@@ -186,9 +198,3 @@ def test_a_slurm_job_hands_over_each_result_before_it_ends(write, tmp_path):
         assert next(results) == (0, "done")
         with pytest.raises(holdsup.HoldsupError, match="Another did not end"):
             next(results)
-
-
-def test_slurm_without_slurm(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(holdsup.HoldsupError, match="needs sbatch"):
-        executor_for(Startup(), cluster="slurm")

@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-import uuid
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,14 +13,15 @@ from holdsup._runtime.executors.process import Worker
 from holdsup._worker.task import Task
 
 _WAIT = 15  # seconds, for the scheduler and for its first worker
+_WATCH_SECONDS = 3
 
-_workers: dict[tuple[str, int], Worker] = {}  # on a Dask worker: by study and thread
+_workers: dict[tuple[str, int], Worker] = {}  # on a Dask worker: by client and thread
 
 
 class DaskCluster(Executor):
     def __init__(self, startup: Startup, address: str) -> None:
         self._dask = import_extra("distributed", "dask")
-        self._startup, self._address, self._study = startup, address, uuid.uuid4().hex
+        self._startup, self._address = startup, address
         self._shared: tuple[object, Any] | None = None
         try:
             self._client = self._dask.Client(address, timeout=_WAIT, set_as_default=False)
@@ -36,7 +37,7 @@ class DaskCluster(Executor):
         if self._shared is None or shared is not self._shared[0]:
             # Computed, not scattered, so that Dask can restore it when a worker dies.
             self._shared = shared, self._client.submit(bytes, pickle.dumps(shared), pure=False)
-        common = self._study, self._startup, self._shared[1]
+        common = self._client.id, self._startup, self._shared[1]
         futures = {
             self._client.submit(_run, *common, pickle.dumps(task), pure=False): index
             for index, task in enumerate(tasks)
@@ -54,16 +55,21 @@ class DaskCluster(Executor):
             yield futures[future], result
 
     def close(self) -> None:
-        with suppress(Exception):  # the cluster may be gone, and that was already reported
-            self._client.run(_dismiss, self._study, on_error="ignore")
         self._client.close()
 
 
-def _run(study: str, startup: Startup, shared: bytes, task: bytes) -> Any:
-    worker = _workers.setdefault((study, threading.get_ident()), Worker(startup))
-    return worker.run(shared, pickle.loads(task))
+def _run(owner: str, startup: Startup, shared: bytes, task: bytes) -> Any:
+    if (key := (owner, threading.get_ident())) not in _workers:
+        _workers[key] = Worker(startup)
+        client = import_extra("distributed", "dask").get_client()
+        threading.Thread(target=_outlive, args=(key, client), daemon=True).start()
+    return _workers[key].run(shared, pickle.loads(task))
 
 
-def _dismiss(study: str) -> None:
-    for key in [key for key in list(_workers) if key[0] == study]:
-        _workers.pop(key).close()
+def _outlive(key: tuple[str, int], client: Any) -> None:
+    """End a worker process once its command has left the scheduler, as a killed one does too."""
+    with suppress(Exception):  # the scheduler itself may be gone
+        # A lambda travels whole, so the scheduler needs no holdsup.
+        while client.run_on_scheduler(lambda dask_scheduler: key[0] in dask_scheduler.clients):
+            time.sleep(_WATCH_SECONDS)
+    _workers.pop(key).close()

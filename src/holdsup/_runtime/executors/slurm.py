@@ -1,7 +1,12 @@
 """Slurm, through submitit: each round of a study is one job array."""
 
+import os
 import pickle
+import re
 import shutil
+import signal
+import subprocess
+import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -16,7 +21,10 @@ from holdsup._runtime.executors.process import Worker
 from holdsup._worker.task import Task
 
 _JOBS = 16
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.25  # for results, which are files
+_QUEUE_SECONDS = 10  # between questions to Slurm, which all of a cluster's users share
+_MOST_SILENCES = 60  # so many questions in a row may fail, as while its controller restarts
+_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @dataclass(frozen=True)
@@ -42,18 +50,23 @@ class SlurmCluster(Executor):
     def __init__(self, startup: Startup, options: str, jobs: int | None, folder: Path) -> None:
         """`options` are submitit's, as "slurm_partition=gpu,timeout_min=120"."""
         self._submitit = import_extra("submitit", "slurm")
-        self._startup, self._jobs, self._folder = startup, jobs or _JOBS, folder
+        self._startup, self._jobs, self._folder = startup, jobs or _JOBS, folder / uuid.uuid4().hex
         self._running: dict[Any, tuple[dict[int, Task], int]] = {}
-        pairs = (option.partition("=") for option in options.split(",") if option)
-        parameters = {name: int(value) if value.isdigit() else value for name, _, value in pairs}
+        parameters = parse_parameters(options)
         kind = parameters.pop("cluster", "slurm")
         if kind == "slurm" and not shutil.which("sbatch"):
             raise HoldsupError("--cluster slurm needs sbatch, which is not on this machine's PATH.")
         try:
-            self._executor = self._submitit.AutoExecutor(folder, cluster=kind)
+            self._executor = self._submitit.AutoExecutor(self._folder, cluster=kind)
             self._executor.update_parameters(**{"name": "holdsup", "timeout_min": 60, **parameters})
         except (AssertionError, NameError, TypeError, ValueError) as error:
             raise HoldsupError(f"submitit refuses the options {options!r}: {error}") from error
+        self._is_slurm, self._asked, self._silences, self._failed = kind == "slurm", 0.0, 0, False
+        # These would end the process on the spot, and leave its jobs in the queue.
+        is_main = threading.current_thread() is threading.main_thread()
+        self._caught = [s for s in _SIGNALS if is_main and signal.getsignal(s) == signal.SIG_DFL]
+        for number in self._caught:
+            signal.signal(number, self._end_on_signal)
 
     def run(self, shared: object, tasks: Sequence[Task]) -> Iterator[tuple[int, Any]]:
         # Each result comes back in a file of its own, so a job that is cut short loses none.
@@ -63,7 +76,7 @@ class SlurmCluster(Executor):
         self._submit(batch, [{index: waiting[index] for index in share} for share in shares], 1)
         while self._running:
             time.sleep(_POLL_SECONDS)
-            ended = [job for job in self._running if job.done()]
+            ended = self._ended()
             for path in inbox.glob("*.pickle"):
                 result = pickle.loads(path.read_bytes())
                 if isinstance(result, HoldsupError):
@@ -73,15 +86,36 @@ class SlurmCluster(Executor):
                 path.unlink()
             for job in ended:
                 share, attempt = self._running.pop(job)
+                job.paths.submitted_pickle.unlink(missing_ok=True)  # it holds the study's data
                 if not (left := {index: task for index, task in share.items() if index in waiting}):
                     continue
                 if attempt == ATTEMPTS and left == share:
+                    self._failed = True
                     raise HoldsupError(
                         f"A Slurm job failed {ATTEMPTS} times; see {job.paths.stderr}. "
                         "Finished trials are kept."
                     )
                 self._submit(batch, [left], attempt + 1 if left == share else 1)
         shutil.rmtree(inbox, ignore_errors=True)
+
+    def _ended(self) -> list[Any]:
+        """submitit's `done` needs sacct, misses a pre-empted job, and takes a suspended one."""
+        if not self._is_slurm:
+            return [job for job in self._running if job.done()]
+        queued = {job.job_id for job in self._running}
+        if time.monotonic() > self._asked + _QUEUE_SECONDS:
+            words = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+            # Variables such as SQUEUE_STATES would hide jobs.
+            plain = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+            answer = subprocess.run(words, capture_output=True, text=True, env=plain)
+            self._asked = time.monotonic()
+            self._silences = self._silences + 1 if answer.returncode else 0
+            if self._silences > _MOST_SILENCES:
+                raise HoldsupError(f"squeue keeps failing: {answer.stderr.strip()}")
+            queued = queued if answer.returncode else set(answer.stdout.split())
+        return [
+            j for j in self._running if j.job_id not in queued or j.paths.result_pickle.exists()
+        ]
 
     def _submit(self, batch: _Batch, shares: list[dict[int, Task]], attempt: int) -> None:
         try:
@@ -91,6 +125,31 @@ class SlurmCluster(Executor):
             raise HoldsupError(f"Slurm refused the jobs: {error}") from error
         self._running.update({job: (s, attempt) for job, s in zip(jobs, shares, strict=True)})
 
+    def _end_on_signal(self, number: int, _: object) -> None:
+        self.close()
+        signal.raise_signal(number)
+
     def close(self) -> None:
         while self._running:
             self._running.popitem()[0].cancel(check=False)
+        while self._caught:
+            signal.signal(self._caught.pop(), signal.SIG_DFL)
+        for path in self._folder.glob("*.pkl"):
+            path.unlink(missing_ok=True)
+        if not self._failed:  # if so, the message pointed to a log
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def parse_parameters(options: str) -> dict[str, Any]:
+    """From "mem_gb=1.5,slurm_partition=a,b": a comma ends a value only before the next name=."""
+    parameters: dict[str, Any] = {}
+    for option in re.split(r",\s*(?=\w+=)", options.strip(", ")) if options else ():
+        name, _, text = option.partition("=")
+        parameters[name] = text
+        if re.fullmatch(r"\d+(\.\d*)?", text):
+            parameters[name] = int(text) if text.isdigit() else float(text)
+        elif text.lower() in ("true", "false"):
+            # submitit would write a false flag as --exclusive=False, and leaves out a None.
+            off = False if name.endswith("use_srun") else None
+            parameters[name] = text.lower() == "true" or off
+    return parameters
