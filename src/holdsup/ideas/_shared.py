@@ -20,13 +20,13 @@ def reference(name: str, observed: Tensor | float, printed: str) -> holdsup.Chec
 
 def precise_model(model: nn.Module) -> nn.Module:
     """A copy in float64, for measuring small differences; on the CPU, which always has it."""
-    return copy.deepcopy(model).to("cpu", torch.float64)
+    return copy.deepcopy(model).cpu().double()  # in two steps, as MPS has no float64
 
 
 def precise_rows(batch: holdsup.Batch, rows: int) -> holdsup.Batch:
     """A batch's first rows, as `precise_model` needs them."""
     x, y = (
-        data[:rows].to("cpu", torch.float64 if data.is_floating_point() else data.dtype)
+        data[:rows].cpu().to(torch.float64 if data.is_floating_point() else data.dtype)
         for data in (batch.x, batch.y)
     )
     return holdsup.Batch(x, y, batch.criterion)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from holdsup.methods._numerics import lanczos
+from holdsup.methods._numerics import factorised, lanczos
 
 _ITERATIONS = 64
 _RESIDUAL = 1e-3  # as a share of the Ritz value
@@ -50,7 +50,7 @@ def zero_reference_margins(taps: Tensor, lags: Sequence[int], window: int) -> Te
     phases = torch.exp(-1j * math.pi / window * k[:, None] * taps.new_tensor(lags))
     identity = torch.eye(taps.shape[-1], dtype=taps.dtype, device=taps.device)
     blocks = identity - (phases[..., None, None] * taps).sum(1)
-    lowest = torch.linalg.svd(blocks.detach().nan_to_num(0, 0, 0)).Vh[:, -1].conj()
+    lowest = factorised(torch.linalg.svd, blocks.detach().nan_to_num(0, 0, 0))[2][:, -1].conj()
     norms = torch.linalg.vector_norm((blocks * lowest[:, None]).sum(-1), dim=-1)
     return torch.stack([norms[0::2].amin(), norms[1::2].amin()])
 
@@ -64,7 +64,7 @@ def spectral_radius(taps: Tensor, lags: Sequence[int], slopes: Tensor) -> Tensor
         drive = torch.stack([tap @ history[-lag] for tap, lag in zip(taps, lags, strict=True)])
         history.append(slope[..., None] * drive.sum(0))
     monodromy = torch.cat(history[-depth:], dim=1)
-    radius: Tensor = torch.linalg.eigvals(monodromy.nan_to_num(0, 0, 0)).abs().amax(-1)
+    radius: Tensor = factorised(torch.linalg.eigvals, monodromy.nan_to_num(0, 0, 0)).abs().amax(-1)
     return radius.where(monodromy.isfinite().all(-1).all(-1), torch.nan)
 
 
@@ -76,7 +76,7 @@ def _apply(taps: Tensor, delays: Tensor, slopes: Tensor, z: Tensor) -> Tensor:
 def _dense_vectors(taps: Tensor, delays: Tensor, slopes: Tensor) -> Tensor:
     matrices = operators(taps, delays, slopes)
     # A diverged network must give NaN, which ‖Lv‖ does, rather than an error from LAPACK.
-    _, vectors = torch.linalg.eigh((matrices.mT @ matrices).nan_to_num(0, 0, 0))
+    _, vectors = factorised(torch.linalg.eigh, (matrices.mT @ matrices).nan_to_num(0, 0, 0))
     lowest: Tensor = vectors[..., 0].unflatten(-1, slopes.shape[1:])
     return lowest
 

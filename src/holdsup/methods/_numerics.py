@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +24,14 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
+def factorised(function: Callable[[Tensor], Any], matrix: Tensor) -> Any:
+    """`eigh`, `svd` or `eigvals`, on the CPU if the matrix lies on MPS, which has none of them."""
+    if matrix.device.type != "mps":
+        return function(matrix)
+    parts = function(matrix.cpu())
+    return parts.to("mps") if isinstance(parts, Tensor) else [part.to("mps") for part in parts]
+
+
 def lanczos(product: Callable[[Tensor], Tensor], start: Tensor, iterations: int) -> Ritz | None:
     """Eigenpairs of a symmetric operator. None if `start` is zero or a product is not finite."""
     vector = widened(start)
@@ -42,7 +50,7 @@ def lanczos(product: Callable[[Tensor], Tensor], start: Tensor, iterations: int)
         if matrix[k + 1, k] <= exhausted * matrix.abs().max():
             size = k + 1
             break
-    values, mixtures = torch.linalg.eigh(matrix[:size, :size])
+    values, mixtures = factorised(torch.linalg.eigh, matrix[:size, :size])
     return Ritz(values, mixtures.T @ basis[:size], matrix[size, size - 1] * mixtures[-1].abs())
 
 
