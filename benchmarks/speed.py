@@ -1,14 +1,18 @@
 """Time to a verdict, as ratios: the sides of each comparison run in turn, on an idle Linux machine.
 
-python benchmarks/speed.py [trials] [study] [workers] [scale]
+python benchmarks/speed.py [trials] [ideas] [compiler] [study] [workers] [scale]
 """
 
-import importlib.util
+import gc
+import importlib
 import os
+import resource
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +21,7 @@ import psutil
 from common import print_table
 
 from holdsup._runtime.options import RunOptions
+from holdsup._tracks import TRACKS
 
 HERE = Path(__file__).parent.absolute()
 EXAMPLES = HERE.parent / "examples"
@@ -53,52 +58,126 @@ def command(*words, peaks=None):
     return run
 
 
+def in_a_worker(part):
+    """In a process of its own, on one core, and started as a worker is."""
+
+    def run():
+        if sys.argv[-1] != "--alone":
+            environment = {**os.environ, **RunOptions("").startup.environment}
+            words = [sys.executable, __file__, part.__name__, "--alone"]
+            return subprocess.run(words, env=environment, check=True)
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        for module in RunOptions("").startup.imports:
+            importlib.import_module(module)
+        return part()
+
+    return run
+
+
+def full_stack(workload, idea, size=None):
+    """The trials of one round of tuning, in which every float knob varies, and their config."""
+    from holdsup._api.idea import declared_knobs
+    from holdsup._protocol.trial import Trial
+    from holdsup._worker.stacked.probe import stacking_for
+    from holdsup._worker.state import TrainConfig
+
+    knobs = declared_knobs(type(idea))
+    stacking = stacking_for(workload, idea, knobs)
+    assert not stacking.shared_knobs
+    trials = []
+    for k, lr in enumerate(np.geomspace(0.004, 0.06, size or stacking.size).tolist()):
+        own = {name: knob.ladder[k % len(knob.ladder)] for name, knob in knobs.items()}
+        trials.append(Trial(own | {"lr": lr, "weight_decay": 0.01}, k % 4, "tuning"))
+    return TrainConfig(workload, idea), trials
+
+
+@in_a_worker
 def trials():
-    """In a process of its own: one core, and the environment that a worker has."""
-    environment = {**os.environ, **RunOptions("").startup.environment}
-    subprocess.run([sys.executable, __file__, "_trials"], env=environment, check=True)
+    header = ["ms a trial", "Plain loop", "Stacked", "Loop over stack", "JAX, cold", "JAX, warm"]
+    header += ["Stack over JAX", "JAX at its best size", "Stack over that"]
+    print_table(header, [trial_row(name) for name in ("tabular", "dynamics", "vision")])
 
 
-def _trials():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    rows = [_trial_row(name) for name in ("tabular", "dynamics", "vision")]
-    header = ["ms a trial", "Plain loop", "Stacked", "Ratio", "JAX, cold", "JAX, warm"]
-    print_table(header, rows)
-
-
-def _trial_row(name):
-    import gc
-
+def trial_row(name):
+    import jax_peer
     import plain_loop
 
     from holdsup import Idea
-    from holdsup._protocol.trial import Trial
-    from holdsup._worker.stacked.probe import stacking_for
     from holdsup._worker.stacked.stack import train_stack
-    from holdsup._worker.state import TrainConfig
 
     workload = plain_loop.workload_of(name)
-    size = stacking_for(workload, Idea(), {}).size
-    seeds, rates = [k % 4 for k in range(size)], np.geomspace(0.004, 0.06, size).tolist()
-    pairs = list(zip(seeds, rates, strict=True))
-    stack = [Trial({"lr": lr, "weight_decay": 0.01}, seed, "tuning") for seed, lr in pairs]
+    config, stack = full_stack(workload, Idea())
+    seeds, rates = [t.seed for t in stack], [t.knobs["lr"] for t in stack]
+    sizes = [len(stack), *(size for size in (128, 64, 32) if size < len(stack))]
+    peers = [jax_peer.stack_trainer(name, workload, seeds[:n], rates[:n]) for n in sizes]
     sides = [
-        lambda: [plain_loop.train(workload, seed, lr) for seed, lr in pairs[:4]],
-        lambda: train_stack(TrainConfig(workload, Idea()), stack),
+        lambda: [plain_loop.train(workload, seed, rates[0]) for seed in range(4)],
+        lambda: train_stack(config, stack),
     ]
-    sides[0]()
-    ours = [outcome.score for outcome in sides[1]()]
+    cold, *_ = map(timed, peers)
+    ours = [outcome.score for outcome in (sides[0](), sides[1]())[1]]
+    assert np.median(np.abs(peers[0]() / ours - 1)) < 0.01, "the peer must train the same thing"
     gc.freeze()  # as a worker does after its imports
-    plain, stacked = np.divide(in_turn(*sides, repeats=7), [4, size]) * 1e3
-    row = [f"`{name}`", f"{plain:.0f}", f"{stacked:.1f}", f"{plain / stacked:.1f}×"]
-    if not importlib.util.find_spec("jax"):
-        return [*row, "not installed", ""]
-    import jax_peer
+    seconds = in_turn(*sides, *peers, repeats=7)
+    plain, stacked, *warm = np.divide(seconds, [4, len(stack), *sizes]) * 1e3
+    return [
+        *(f"`{name}`", f"{plain:.0f}", f"{stacked:.1f} ({len(stack)})", f"{plain / stacked:.1f}×"),
+        *(f"{cold / len(stack) * 1e3:.1f}", f"{warm[0]:.1f}", f"{stacked / warm[0]:.2f}"),
+        *(f"{min(warm):.1f} ({sizes[np.argmin(warm)]})", f"{stacked / min(warm):.2f}"),
+    ]
 
-    peer = jax_peer.stack_trainer(name, workload, seeds, rates)
-    cold, (warm,) = timed(peer), in_turn(peer)
-    assert np.median(np.abs(peer() / ours - 1)) < 0.01, "the peer must train the same thing"
-    return [*row, f"{cold / size * 1e3:.1f}", f"{warm / size * 1e3:.1f}"]
+
+@in_a_worker
+def ideas():
+    import plain_loop
+    import speed_ideas
+
+    from holdsup._worker.loop import train_one
+    from holdsup._worker.stacked.stack import train_stack
+
+    names = "RAdam", "OneCycle", "Lookahead", "Muon", "BetasWarmupClipping"
+    kinds = [getattr(speed_ideas, name) for name in names]
+    kinds += [
+        runpy.run_path(EXAMPLES / f"{n.lower()}.py")[n] for n in ("Sam", "Nesterov", "Warmup")
+    ]
+    workload, rows = plain_loop.workload_of("tabular"), []
+    for kind in kinds:
+        (config, full), (_, small) = (full_stack(workload, kind(), size) for size in (None, 32))
+        loop = partial(lambda c, t: [train_one(c, trial) for trial in t[:4]], config, full)
+        sides = loop, partial(train_stack, config, full), partial(train_stack, config, small)
+        gap = max(abs(b.score / a.score - 1) for a, b in zip(loop(), sides[1](), strict=False))
+        gc.freeze()
+        alone, *stacked = np.divide(in_turn(*sides, repeats=5), [4, len(full), 32]) * 1e3
+        times = [f"{alone:.0f}", f"{stacked[0]:.1f}", *(f"{alone / s:.1f}×" for s in stacked)]
+        rows.append([kind.__name__, *times, f"{gap:.0e}"])
+    header = ["ms a trial", "Loop", "Stacked", "Ratio", "Ratio, 32 trials", "Largest gap in score"]
+    print_table(header, rows)
+    for name in TRACKS:
+        train_stack(*full_stack(plain_loop.workload_of(name), speed_ideas.Lookahead()))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"Peak memory, after a full stack on every track too: {peak:.0f} MB\n")
+
+
+@in_a_worker
+def compiler():
+    """Would `torch.compile` pay? The forward and backward pass of `tabular`, for 256 trials."""
+    import torch
+
+    def loss(x, y, *weights):
+        for k in range(3):
+            x = torch.baddbmm(weights[k + 3], x.relu() if k else x, weights[k])
+        return (x - y).square().mean()
+
+    shapes = (64, 10), (64, 1), (10, 32), (32, 32), (32, 1), (1, 32), (1, 32), (1, 1)
+    tensors = [torch.randn(256, *shape, requires_grad=k > 1) for k, shape in enumerate(shapes)]
+    with tempfile.TemporaryDirectory() as os.environ["TORCHINDUCTOR_CACHE_DIR"]:
+        plain, compiled = (
+            lambda f=f: [torch.autograd.grad(f(*tensors), tensors[2:]) for _ in range(126)]
+            for f in (loss, torch.compile(loss))
+        )
+        first, seconds = timed(compiled), in_turn(plain, compiled, repeats=7)
+    row = [f"{first - seconds[1]:.0f} s", *(f"{s / 256 * 1e3:.1f}" for s in seconds)]
+    print_table(["Compiling one shape", "ms a trial, plain", "Compiled"], [row])
 
 
 def study():
@@ -113,7 +192,8 @@ def study():
 
 
 def workers():
-    sides = (command(*HOLDSUP, "run", EXAMPLES / "sam.py", "--workers", n) for n in (1, 2))
+    words = [*HOLDSUP, "run", EXAMPLES / "sam.py", "--engine", "loop", "--workers"]
+    sides = (command(*words, count) for count in (1, 2))
     one, two = in_turn(*sides, repeats=1)
     print_table(
         ["One worker", "Two", "Ratio"], [[f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}"]]
@@ -144,5 +224,6 @@ def scale():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["trials", "study", "workers", "scale"]:
+    parts = [word for word in sys.argv[1:] if word != "--alone"]
+    for part in parts or ["trials", "ideas", "compiler", "study", "workers", "scale"]:
         globals()[part]()

@@ -33,7 +33,7 @@ def test_each_kind_of_idea_reaches_a_verdict(name, examples, write):
     differences = [b - a for a, b in zip(c.baseline_scores, c.idea_scores, strict=True)]
     assert (len(differences), differences.count(0), report.warnings) == (8, 0, [])
     assert (report.verdict, c.delta) == (c.effect, pytest.approx(sum(differences) / 8))
-    assert idea.engine == ("loop" if name == "sam" else "stacked")
+    assert idea.engine == "stacked"
     assert (idea.cost.flops > 1.5 * baseline.cost.flops) == (name == "sam")
     assert len(baseline.sweep) >= len(idea.sweep)
 

@@ -23,6 +23,7 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # cuBLAS needs this to repeat its results
+    "PYTORCH_ENABLE_MPS_FALLBACK": "1",  # what MPS lacks, such as eigh, then runs on the CPU
 }
 _NOT_IN_COMMAND = {"idea", "confirm", "workers", "cluster", "trial_timeout", "store", "progress"}
 
@@ -68,8 +69,7 @@ class RunOptions:
 
     @property
     def startup(self) -> Startup:
-        slow = ("holdsup._worker.warm_up",) if self.trial_timeout else ()
-        return Startup(("holdsup._worker.training", *slow), _WORKER_ENVIRONMENT)
+        return Startup(("holdsup._worker.warm_up",), _WORKER_ENVIRONMENT)
 
     def local_workers(self) -> Executor:
         """Local workers: they load and rehearse the idea, and without a cluster also train it."""

@@ -3,18 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from holdsup._api.idea import Idea, declared_knobs
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._worker.loop import train_one
-from holdsup._worker.stacked import reason_for
+from holdsup._worker.stacked.probe import FAILURES, reason_for
 from holdsup._worker.stacked.stack import train_stack
 from holdsup._worker.state import TrainConfig
 
 
 def train_trials(config: TrainConfig, trials: Sequence[Trial], *, stacked: bool) -> list[Outcome]:
-    reason = None
-    if stacked:
-        try:
-            return train_stack(config, trials)
-        except Exception as error:  # if the idea is at fault, the loop will show where
-            reason = reason_for(error)
-    return [replace(train_one(config, trial), unstacked=reason) for trial in trials]
+    if not stacked:
+        return [train_one(config, trial) for trial in trials]
+    try:
+        return train_stack(config, trials)
+    except FAILURES as error:
+        reason = reason_for(error)
+    # It may have branched on a knob of its own, late in the run. Trials that agree can still stack.
+    standard = declared_knobs(Idea)
+    own = [repr([v for name, v in t.knobs.items() if name not in standard]) for t in trials]
+    if len({*own}) == 1:
+        return [replace(train_one(config, trial), unstacked=reason) for trial in trials]
+    parts = {key: [t for t, k in zip(trials, own, strict=True) if k == key] for key in own}
+    outcomes = {key: train_trials(config, part, stacked=True) for key, part in parts.items()}
+    return [outcomes[key].pop(0) for key in own]

@@ -15,17 +15,21 @@ from holdsup._worker.torch_private import Observer, tree_leaves
 
 _MOVES_DATA = re.compile(
     r"_?(empty|zeros?|ones|full|new_|fill|copy|to_copy|clone|cat|stack|index$|index_select|lift|"
-    r"detach|unsafe_|local_scalar|scalar_tensor|arange|select_backward|slice_backward|resize|set_)"
+    r"detach|unsafe_|local_scalar|scalar_tensor|arange|select_backward|slice_backward|resize|set_|"
+    r"embedding$|gather$|take$)"
 )
 _FACTORISES = re.compile(
     r"(^|_)(svd|eig\w*|qr|cholesky|lu|solve|inv|inverse|det|slogdet|lstsq|pinv|matrix_exp)(_|$)"
 )
 _HEAVY = re.compile(r"mm(_|$)|matmul|conv(?!ert)|rnn|lstm|attention|dist|trilinear|sparse|product")
+_SCATTERS = re.compile(r"_?(index_(add|put|copy)|scatter)")
+# For each weight, as the counter finds for the same optimizer unfused.
+_FUSED = {"_fused_adam_": 8, "_fused_adamw_": 8, "_fused_adagrad_": 5, "_fused_sgd_": 4}
 _PER_FACTORISATION = 10  # times m·n·min(m, n): between a Cholesky and a full SVD
 
 
 class FlopCounter(Observer):
-    """Products and convolutions by torch's formulas, and one operation an element for the rest."""
+    """Products by torch's formulas, and one operation an element for the rest."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,23 +52,47 @@ class FlopCounter(Observer):
 
     def observe(self, op: Any, args: Any, kwargs: Any, result: Any) -> None:
         packet = op.overloadpacket
-        if op.is_view or op.namespace == "profiler" or _MOVES_DATA.match(packet.__name__):
-            return
-        if packet in flop_registry:
-            self.flops += flop_registry[packet](*args, **kwargs, out_val=result)
-        elif (
-            op.namespace == "aten" and (flops := _flops(packet.__name__, args, result)) is not None
+        name = packet.__name__
+        if (
+            op.is_view
+            or op.namespace == "profiler"
+            or _MOVES_DATA.match(name.replace("_foreach", ""))
         ):
+            return
+        if name.lstrip("_") in ("convolution", "convolution_backward"):
+            self.flops += _convolution(name, args, result)
+        elif packet in flop_registry:
+            self.flops += flop_registry[packet](*args, **kwargs, out_val=result)
+        elif op.namespace == "aten" and (flops := _flops(name, args, result)) is not None:
             self.flops += flops
         else:
             self.uncounted.add(str(packet))
 
 
+def _convolution(name: str, args: Any, result: Any) -> int:
+    """torch's formula for the backward pass overlooks groups, as in a depthwise convolution."""
+    if name.endswith("backward"):
+        (y, x, weight), transposed, passes = args[:3], args[7], sum(args[-1][:2])
+    else:
+        y, (x, weight), transposed, passes = result, args[:2], args[6], 1
+    return int(2 * passes * (x if transposed else y).numel() * weight.shape[1:].numel())
+
+
 def _flops(name: str, args: Any, result: Any) -> float | None:
     tensors = [leaf for leaf in tree_leaves((args, result)) if isinstance(leaf, Tensor)]
     largest = max((tensor.numel() for tensor in tensors), default=0)
-    if name.startswith(("_foreach_", "_fused_")):
-        return sum(tensor.numel() for tensor in args[0])
+    if name.startswith("_foreach_") or name in _FUSED:
+        each = next(arg for arg in args if isinstance(arg, list | tuple))
+        return _FUSED.get(name, 1) * sum(tensor.numel() for tensor in each)
+    # Work on a table goes by the rows that are used, and not by its size.
+    if name.startswith("_embedding_bag"):
+        return float(args[0].shape[-1] * args[1].numel())
+    if name == "embedding_dense_backward" or _SCATTERS.match(name):
+        inputs = [leaf for leaf in tree_leaves(args) if isinstance(leaf, Tensor)]
+        return inputs[0 if name.startswith("embedding") else -1].numel()
+    if name in ("linear", "linear_backward"):  # kernels of their own on MPS
+        weight, passes = (args[1], 1) if name == "linear" else (args[2], sum(args[3][:2]))
+        return float(2 * passes * args[0].numel() * len(weight))
     if name.rstrip("_") in ("mv", "addmv", "addr", "dot", "vdot"):
         return 2 * largest
     if name.rstrip("_") in ("addmm", "baddbmm", "addbmm"):

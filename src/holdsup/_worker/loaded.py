@@ -83,7 +83,9 @@ class LoadedStudy:
         torch.set_num_threads(1)
         torch.backends.cudnn.deterministic = True
         try:
-            with self._importer.active(), undisturbed(self.device), torch.enable_grad():
+            # So that "cuda", in users' code and in ours, means the device that was asked for.
+            current = torch.accelerator.device_index(self.device.index)
+            with current, self._importer.active(), undisturbed(self.device), torch.enable_grad():
                 yield
         finally:
             torch.set_num_threads(threads)

@@ -3,12 +3,13 @@
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 
-from holdsup._api.idea import Batch, Run
+from holdsup._api.idea import Batch
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._worker.state import TrainConfig, TrainState
-from holdsup._worker.streams import generator, seed_globals
+from holdsup._worker.streams import seed_globals
 
 
 def train_one(config: TrainConfig, trial: Trial) -> Outcome:
@@ -19,28 +20,13 @@ def train_one(config: TrainConfig, trial: Trial) -> Outcome:
 
 def run_steps(state: TrainState) -> float:
     """Train, and return the seconds that it took."""
-    seed, device = state.trial.seed, state.workload.device
-    optimizer, scheduler = state.optimizer()
-    run = Run(
-        model=state.model,
-        optimizer=optimizer,
-        train=state.batch(state.data.train),
-        generator=generator(seed, "idea", device),
-        steps=state.steps,
-        log=state.log,
-    )
-    seed_globals(seed, "training", device)
+    state.start(state.batch(state.data.train))
+    seed_globals(state.trial.seed, "training", state.workload.device)
     start = time.perf_counter()
-    with warnings.catch_warnings():
-        # A custom step may update the weights without the optimizer; the scheduler need not mind.
-        warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+    with stepping():
         try:
             for step, batch in enumerate(batches(state)):
-                run.step = step
-                state.idea.step(run, batch)
-                if scheduler is not None:
-                    scheduler.step()
-                state.model = run.model
+                state.take_step(step, batch)
                 state.note_progress(step + 1)
         except Exception:
             # Code that trips over weights which are already NaN is not at fault: the run diverged.
@@ -49,9 +35,18 @@ def run_steps(state: TrainState) -> float:
     return time.perf_counter() - start
 
 
+@contextmanager
+def stepping() -> Iterator[None]:
+    with warnings.catch_warnings():
+        # A custom step may update the weights without the optimizer; the scheduler need not mind.
+        warnings.filterwarnings("ignore", "Detected call of `lr_scheduler.step")
+        warnings.filterwarnings("ignore", "There is a performance drop")  # `vmap` has to loop
+        yield
+
+
 def batches(state: TrainState) -> Iterator[Batch]:
     (x, y), track = state.data.train, state.workload.track
     epochs = state.workload.epochs(state.trial.seed)
     picks = (rows for order in epochs for rows in order.split(track.batch_size))
-    for rows in islice(picks, min(state.steps, state.config.stop_after or state.steps)):
+    for rows in islice(picks, state.last):
         yield Batch(x[rows], y[rows], track.criterion)

@@ -6,17 +6,16 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler
 
 from holdsup._api.check import Check
-from holdsup._api.idea import BadReturn, Batch, Idea, Trained, fresh
+from holdsup._api.idea import BadReturn, Batch, Idea, Run, Trained, fresh
 from holdsup._api.track import Rows
 from holdsup._errors import HoldsupError
 from holdsup._protocol.trial import Outcome, Trial
@@ -24,7 +23,7 @@ from holdsup._worker.streams import generator, seed_globals, undisturbed
 from holdsup._worker.workload import Workload
 
 _CURVE_POINTS, _CURVE_ROWS = 9, 256
-_SCORED_AT_ONCE = 2048
+SCORED_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,17 @@ class TrainConfig:
 
 
 class TrainState:
-    def __init__(self, config: TrainConfig, trial: Trial) -> None:
+    def __init__(self, config: TrainConfig, trial: Trial, base: nn.Module | None = None) -> None:
         self.config, self.trial, self.workload = config, trial, config.workload
         self.data = self.workload.splits(trial.seed)
         self.steps = self.workload.steps(trial.seed, config.stretch)
         self.log: defaultdict[str, list[Any]] = defaultdict(list)
-        self._curve: list[tuple[int, float]] = []
-        marks = (math.ceil(self.steps * k / _CURVE_POINTS) for k in range(1, _CURVE_POINTS + 1))
+        self.curve: list[tuple[int, float]] = []
+        self.last = min(self.steps, config.stop_after or self.steps)
+        marks = (math.ceil(self.last * k / _CURVE_POINTS) for k in range(1, _CURVE_POINTS + 1))
         self.marks = set(marks) if trial.purpose == "evaluation" else set()
 
-        base = self.workload.base_model(trial.seed)
+        base = self.workload.base_model(trial.seed) if base is None else base
         seed_globals(trial.seed, "model", self.workload.device)
         self.idea = fresh(config.idea, trial.knobs, self.workload.constant_rate)
         model = self.idea.model(base)
@@ -58,7 +58,8 @@ class TrainState:
             raise BadReturn("model", f"must return an nn.Module, not {type(model).__name__}.")
         self.model = model if self.workload.device.type == "cpu" else model.to(self.workload.device)
 
-    def optimizer(self) -> tuple[Optimizer, LRScheduler | None]:
+    def start(self, train: Batch) -> None:
+        """Build the optimizer, the scheduler and the `Run` that `step` is given."""
         optimizer = self.idea.optimizer(self.model)
         if not isinstance(optimizer, Optimizer):
             got = type(optimizer).__name__
@@ -67,7 +68,16 @@ class TrainState:
         if scheduler is not None and not hasattr(scheduler, "step"):
             got = type(scheduler).__name__
             raise BadReturn("scheduler", f"must return a scheduler or None, not {got}.")
-        return optimizer, scheduler
+        stream = generator(self.trial.seed, "idea", self.workload.device)
+        self.run = Run(self.model, optimizer, train, stream, self.steps, log=self.log)
+        self.scheduler = scheduler
+
+    def take_step(self, step: int, batch: Batch) -> None:
+        self.run.step = step
+        self.idea.step(self.run, batch)
+        if self.scheduler is not None:
+            self.scheduler.step()
+        self.model = self.run.model
 
     def batch(self, rows: Rows) -> Batch:
         """A copy, so that no hook can change the data of later trials."""
@@ -76,48 +86,65 @@ class TrainState:
     def has_blown_up(self) -> bool:
         return not all(cmath.isfinite(p.detach().sum().item()) for p in self.model.parameters())
 
-    def note_progress(self, steps_done: int) -> None:
+    @property
+    def watched(self) -> Rows:
+        """The rows of the learning curve."""
+        x, y = self.data.validation
+        return x[:_CURVE_ROWS], y[:_CURVE_ROWS]
+
+    @property
+    def scored(self) -> Rows:
+        return self.data.test if self.trial.purpose == "evaluation" else self.data.validation
+
+    def predictions(self, x: Tensor, rows: int = SCORED_AT_ONCE) -> Iterator[Any]:
+        for part in x.split(rows):
+            with _evaluating(self.model):
+                prediction = self.model(part.clone())
+            yield prediction
+
+    def note_progress(self, steps_done: int, predictions: Iterable[Any] | None = None) -> None:
         if steps_done in self.marks:
-            x, y = self.data.validation
-            with undisturbed(self.workload.device):
-                scores, _ = self._scores((x[:_CURVE_ROWS], y[:_CURVE_ROWS]))
-            self._curve.append((steps_done, float(scores.mean())))
+            x, y = self.watched
+            with undisturbed(self.workload.device) if predictions is None else nullcontext():
+                scores, _ = self._scores(predictions or self.predictions(x), y)
+            self.curve.append((steps_done, float(scores.mean())))
 
     def diverged(self, seconds: float) -> Outcome:
         finite_data = self.trial.purpose == "evaluation" and self.workload.test_rows
         return Outcome(math.nan, seconds, rows=[] if finite_data else None)
 
     def finish(self, seconds: float) -> Outcome:
-        """Score the trained model. Only afterwards may the idea's signature touch it."""
         if self.has_blown_up():
             return self.diverged(seconds)
-        evaluating = self.trial.purpose == "evaluation"
         seed_globals(self.trial.seed, "checks", self.workload.device)
-        scores, accuracy = self._scores(self.data.test if evaluating else self.data.validation)
+        return self.outcome(seconds, self.predictions(self.scored[0]))
+
+    def outcome(self, seconds: float, predictions: Iterable[Any]) -> Outcome:
+        """Score the trained model. Only afterwards may the idea's signature touch it."""
+        scores, accuracy = self._scores(predictions, self.scored[1])
         outcome = Outcome(float(scores.mean()), seconds)
         if not math.isfinite(outcome.score):
             return self.diverged(seconds)
-        if evaluating:
-            outcome.accuracy, outcome.curve = accuracy, self._curve
+        if self.trial.purpose == "evaluation":
+            outcome.accuracy, outcome.curve = accuracy, self.curve
             outcome.rows = scores.tolist() if self.workload.test_rows else None
             outcome.weights = _packed(self.model) if self.trial.keep_weights else None
         if self.trial.partner:
             outcome.checks = self._signature()
         return outcome
 
-    def _scores(self, rows: Rows) -> tuple[Tensor, float | None]:
+    @torch.no_grad()
+    def _scores(self, predictions: Iterable[Any], targets: Tensor) -> tuple[Tensor, float | None]:
         """Each row's score, and the accuracy where there are classes."""
         scores, hits = [], []
-        with _evaluating(self.model):
-            for x, y in zip(*(part.split(_SCORED_AT_ONCE) for part in rows), strict=True):
-                prediction = self.model(x.clone())
-                score = self.workload.track.score(prediction, y)
-                if not isinstance(score, Tensor) or score.ndim == 0 or len(score) != len(y):
-                    raise HoldsupError("A track's `score` must return a tensor of one value a row.")
-                scores.append(score.cpu().double().reshape(len(y), -1).mean(1))
-                if not y.is_floating_point() and prediction.ndim == y.ndim + 1:
-                    hits.append(prediction.argmax(1) == y)
-        accuracy = float(torch.cat(hits).float().mean()) if hits else None
+        for prediction, y in zip(predictions, targets.split(SCORED_AT_ONCE), strict=True):
+            score = self.workload.track.score(prediction, y)
+            if not isinstance(score, Tensor) or score.ndim == 0 or len(score) != len(y):
+                raise HoldsupError("A track's `score` must return a tensor of one value a row.")
+            scores.append(score.cpu().double().reshape(len(y), -1).mean(1))
+            if not y.is_floating_point() and prediction.ndim == y.ndim + 1:
+                hits.append(prediction.argmax(1) == y)
+        accuracy = torch.cat(hits).float().mean().item() if hits else None
         return torch.cat(scores) * self.data.score_unit, accuracy
 
     def _signature(self) -> list[Check]:
@@ -143,7 +170,10 @@ class TrainState:
             log=self.log,
             generator=generator(seed, "idea", device),
         )
-        return listed_checks("signature", self.idea.signature(trained))
+        with torch.backends.cudnn.flags(
+            enabled=False
+        ):  # it has no backward pass for an RNN in eval
+            return listed_checks("signature", self.idea.signature(trained))
 
 
 def listed_checks(hook: str, returned: object) -> list[Check]:

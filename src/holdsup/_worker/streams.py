@@ -28,8 +28,8 @@ def seed_globals(seed: int, use: Use, device: torch.device) -> None:
     random.seed(number)
     np.random.seed(number)
     torch.default_generator.manual_seed(number)  # torch.manual_seed is slow: it visits all devices
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(number)
+    if device.type != "cpu":  # torch.cuda.manual_seed would seed the current device instead
+        set_torch_state(generator(seed, use, device).get_state(), device)
 
 
 def torch_state(device: torch.device) -> torch.Tensor:
@@ -41,7 +41,7 @@ def torch_state(device: torch.device) -> torch.Tensor:
 
 def set_torch_state(state: torch.Tensor, device: torch.device) -> None:
     if device.type == "cpu":
-        torch.set_rng_state(state)
+        torch.default_generator.set_state(state)
     else:
         torch.get_device_module(device).set_rng_state(state, device)
 
@@ -68,5 +68,5 @@ def undisturbed(device: torch.device) -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
+        torch.default_generator.set_state(cpu)
         set_torch_state(accelerator, device)

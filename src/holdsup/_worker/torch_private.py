@@ -1,14 +1,96 @@
 """Every use of torch's private interfaces. After an upgrade of torch, look here first."""
 
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from torch import Tensor, nn
+from torch._C import _functorch
 from torch.optim import Optimizer
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten as tree_flatten
 from torch.utils._pytree import tree_leaves as tree_leaves
+from torch.utils._pytree import tree_map as tree_map
 
-MODULE_BOOKKEEPING = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"} - {"training"}
-TENSOR_BOOKKEEPING = {"_is_buffer", "persistent"}
+# Inside `vmap`, one trial's tensor is a wrapper around the whole stack's.
+wrap, unwrap = _functorch._add_batch_dim, _functorch.get_unwrapped
+is_wrapped, stack_dim = _functorch.is_batchedtensor, _functorch.maybe_get_bdim
+current_level = _functorch.maybe_current_level
+is_view = Tensor._is_view
+without_rules = torch._C.DisableTorchFunction
+swap_contents = torch._C._swap_tensor_impl
+
+
+@contextmanager
+def vmap_level(trials: int) -> Iterator[int]:
+    """Be inside `torch.vmap`, without a function to call. Random draws raise an error there."""
+    level = _functorch._vmap_increment_nesting(trials, "error")
+    try:
+        yield level
+    finally:
+        _functorch._vmap_decrement_nesting()
+
+
+def outside_vmap(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    level = _functorch.pop_dynamic_layer_stack()
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _functorch.push_dynamic_layer_stack(level)
+
+
+def shares_memory(tensor: Tensor) -> bool:
+    storage = tensor.untyped_storage()  # which is itself one user of the memory
+    return bool(torch._C._storage_Use_Count(storage._cdata) > 2)
+
+
+def has_gradient_hooks(thing: object) -> bool:
+    if isinstance(thing, Tensor):
+        return bool(thing._backward_hooks or thing._post_accumulate_grad_hooks)
+    return isinstance(thing, nn.Module) and bool(thing._backward_hooks or thing._backward_pre_hooks)
+
+
+def lend_globals(module: str, **names: Callable[..., Any]) -> Any:
+    """A context in which one of torch's modules finds these under a built-in's or its own name."""
+    return patch.dict(vars(sys.modules[f"torch.{module}"]), names)
+
+
+def before_adam(update: Callable[[Optimizer, dict[str, Any]], bool]) -> Any:
+    """A context in which Adam offers each group to `update`, and leaves it alone if that did it."""
+    collect: Any = torch.optim.Adam._init_group
+
+    def init_group(self: torch.optim.Adam, group: dict[str, Any], *lists: list[Tensor]) -> Any:
+        return False if update(self, group) else collect(self, group, *lists)
+
+    return patch.object(torch.optim.Adam, "_init_group", init_group)
+
+
+def foreach(name: str, *arguments: Any) -> Any:
+    return getattr(torch, f"_foreach_{name}")(*arguments)
+
+
+def spare_the_compiler() -> None:
+    """Optimizers import torch's compiler only to tell it to keep out, which takes over a second."""
+    for cls in vars(torch.optim).values():
+        if isinstance(cls, type) and issubclass(cls, Optimizer):
+            for name, method in list(vars(cls).items()):
+                if inspect.isfunction(method) and "_dynamo" in method.__code__.co_names:
+                    plain = method.__wrapped__  # type: ignore[attr-defined]
+                    setattr(cls, name, _like_a_step(plain) if name == "step" else plain)
+
+
+def _like_a_step(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def without_gradients(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        with torch.set_grad_enabled(self.defaults["differentiable"]):
+            return step(self, *args, **kwargs)
+
+    return without_gradients
 
 
 class Observer(TorchDispatchMode):
@@ -22,6 +104,10 @@ class Observer(TorchDispatchMode):
         return False  # or torch would spend seconds importing its compiler
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.is_inference_mode_enabled():  # where `linear` and its like arrive whole
+            with self:
+                if (result := func.decompose(*args, **(kwargs or {}))) is not NotImplemented:
+                    return result
         result = func(*args, **(kwargs or {}))
         self.observe(func, args, kwargs or {}, result)
         return result
@@ -32,16 +118,3 @@ class Observer(TorchDispatchMode):
 
 def allocates(op: Any) -> bool:
     return not (op.is_view or op._schema.is_mutable)
-
-
-def tensor_dicts(module: nn.Module) -> tuple[dict[str, Any], ...]:
-    return module._parameters, module._buffers
-
-
-def has_hooks(thing: Tensor | nn.Module | Optimizer) -> bool:
-    """On its gradients, or on its updates."""
-    if isinstance(thing, Tensor):
-        return bool(thing._backward_hooks or thing._post_accumulate_grad_hooks)
-    if isinstance(thing, nn.Module):
-        return bool(thing._backward_hooks or thing._backward_pre_hooks)
-    return bool(thing._optimizer_step_pre_hooks or thing._optimizer_step_post_hooks)

@@ -20,11 +20,13 @@ def preflight(setup: Setup, options: PreflightOptions) -> Preflight:
 
 def train(setup: Setup, group: TrialGroup) -> list[Outcome]:
     global _current
-    if _current is None or _current.setup is not setup:
+    # Cost is counted on code loaded anew, or whatever an idea had cached by then would be free.
+    counting = group.trials[0].purpose == "cost"
+    if counting or _current is None or _current.setup is not setup:
         _current = LoadedStudy(setup)
     loaded, arm = _current, _current.arms[group.arm]
     config = TrainConfig(loaded.workload, arm.idea, group.stretch, loaded.baseline.idea)
     with loaded.open(), leaving_others_alone(arm.name), loaded.blaming(arm):
-        if group.trials[0].purpose == "cost":
-            return [Outcome(0.0, cost=cost_of(config, group.trials[0], stacked=group.stacked))]
+        if counting:
+            return [Outcome(0.0, cost=cost_of(config, group.trials[0]))]
         return train_trials(config, group.trials, stacked=group.stacked)

@@ -1,5 +1,6 @@
-"""Importing this pays for torch's first optimizer, which takes seconds that no trial should."""
+"""What a worker process imports before its first task. The user's own process never does."""
 
-import torch
+import holdsup._worker.training  # noqa: F401
+from holdsup._worker.torch_private import spare_the_compiler
 
-torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+spare_the_compiler()

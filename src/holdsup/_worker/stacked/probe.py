@@ -1,91 +1,102 @@
 """Finding out whether, and how, an arm's trials can share a stack."""
 
+import traceback
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from holdsup._api.idea import Idea
 from holdsup._api.knob import Knob, Value
 from holdsup._protocol.trial import Trial
-from holdsup._worker.loop import batches
+from holdsup._sources.files import is_users
+from holdsup._worker.loop import run_steps, train_one
 from holdsup._worker.messages import Stacking
-from holdsup._worker.stacked import Unstackable, guards, reason_for
-from holdsup._worker.stacked.stack import train_weights
+from holdsup._worker.stacked import Unstackable, refusal
+from holdsup._worker.stacked.stack import train_stack
+from holdsup._worker.stacked.witness import scores_agree
 from holdsup._worker.state import TrainConfig, TrainState
 from holdsup._worker.torch_private import Observer, allocates
 from holdsup._worker.workload import Workload
 
-MOST_TRIALS = 64
-MOST_BYTES = 256 << 20
+MOST_TRIALS, MOST_BYTES = 256, 256 << 20  # on a CPU, where a larger stack is no faster
+MOST_ON_ACCELERATOR, SHARE_OF_ACCELERATOR = 512, 1 / 4
 
-_STEPS = 2
+FAILURES = Unstackable, Exception, SystemExit  # if the idea is at fault, the loop will show where
+
+_STEPS = 8
 _NUDGES = (0, -2, 2)  # each probe trial's place on the ladders, relative to the default
 
 
 def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> Stacking:
-    """Train a small stack for a few steps, with every trial checked against the loop's result."""
-    try:
-        guards.check_stateless(idea)
-        in_setup, in_loss, nbytes = _watch_one_step(workload, idea, knobs)
-        if (size := min(MOST_TRIALS, MOST_BYTES // nbytes)) < len(_NUDGES):
-            raise Unstackable("one trial alone takes too much memory")
-        # Only a float can become a tensor, and only inside `loss`.
-        discrete = {name for name, knob in knobs.items() if {*map(type, knob.ladder)} != {float}}
-        shared = in_setup | discrete
+    """Train and score a small stack for a few steps, and hold every trial to the loop's score."""
+    config = TrainConfig(workload, idea, stop_after=_STEPS)
+
+    def fails(*varied: str) -> bool:
         try:
-            _try_stack(workload, idea, knobs, shared)
-        except Exception:
-            if in_loss <= shared:
-                raise
-            shared |= in_loss  # as with math.log(self.strength)
-            _try_stack(workload, idea, knobs, shared)
-    except (Exception, SystemExit) as error:  # if the idea is at fault, the loop will show where
+            _try_stack(config, knobs, varied)
+        except FAILURES:
+            return True
+        return False
+
+    try:
+        if (size := stack_size(workload.device, _trial_bytes(workload, idea, knobs))) < len(
+            _NUDGES
+        ):
+            raise Unstackable("one trial alone takes too much memory")
+        varied = [name for name, knob in knobs.items() if {*map(type, knob.ladder)} == {float}]
+        if fails(*varied):  # as with math.log(self.strength): that knob must be equal in a stack
+            _try_stack(config, knobs, ())
+            varied = [name for name in varied if not fails(name)]
+            _try_stack(config, knobs, varied)
+    except FAILURES as error:
         raise Unstackable(reason_for(error)) from error
-    return Stacking(size, tuple(name for name in knobs if name in shared))
+    return Stacking(size, tuple(name for name in knobs if name not in varied))
 
 
-def _try_stack(
-    workload: Workload, idea: Idea, knobs: Mapping[str, Knob], shared: Collection[str]
-) -> None:
+def stack_size(device: torch.device, trial_bytes: int) -> int:
+    """By all of a device's memory and not what is free, as the size is part of a trial's key."""
+    if device.type == "cpu":
+        return min(MOST_TRIALS, MOST_BYTES // trial_bytes)
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = torch.mps.recommended_max_memory()
+    return min(MOST_ON_ACCELERATOR, int(memory * SHARE_OF_ACCELERATOR) // trial_bytes)
+
+
+def reason_for(error: BaseException) -> str:
+    """Why a stack failed, and at which of the user's lines."""
+    reason = str(refusal(error))
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
+    return reason + "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
+
+
+def _try_stack(config: TrainConfig, knobs: Mapping[str, Knob], varied: Collection[str]) -> None:
     def value(name: str, nudge: int) -> Value:
         ladder = knobs[name].ladder
-        position = ladder.index(knobs[name].default) + (0 if name in shared else nudge)
+        position = ladder.index(knobs[name].default) + (nudge if name in varied else 0)
         return ladder[min(max(position, 0), len(ladder) - 1)]
 
     trials = [
         Trial({name: value(name, nudge) for name in knobs}, seed, "tuning")
         for seed, nudge in enumerate(_NUDGES)
     ]
-    train_weights(TrainConfig(workload, idea, stop_after=_STEPS), trials)
+    for trial, outcome in zip(trials, train_stack(config, trials), strict=True):
+        if not scores_agree(outcome.score, train_one(config, trial).score):
+            raise Unstackable("a stack did not reproduce its score")
 
 
-def _watch_one_step(
-    workload: Workload, idea: Idea, knobs: Mapping[str, Knob]
-) -> tuple[set[str], set[str], int]:
-    """The knobs read to build the model, those read by the loss, and a trial's memory in bytes."""
-    read: set[str] = set()
-
-    def note_read(self: Idea, name: str) -> Any:
-        read.add(name)
-        return object.__getattribute__(self, name)
-
-    watched: Idea = object.__new__(type("Watched", (type(idea),), {"__getattribute__": note_read}))
-    watched._arguments = idea._arguments
-    defaults = {name: knob.default for name, knob in knobs.items()}
-    state = TrainState(TrainConfig(workload, watched), Trial(defaults, 0, "tuning"))
-    in_setup = read & knobs.keys()
-    read.clear()
-    allocations = _Allocations()
-    with allocations:
-        state.idea.loss(state.model, next(batches(state)))
+def _trial_bytes(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> int:
+    trial = Trial({name: knob.default for name, knob in knobs.items()}, 0, "tuning")
+    state = TrainState(TrainConfig(workload, idea, stop_after=1), trial)
+    with _Allocations() as allocations:
+        run_steps(state)
     weights = sum(parameter.nbytes for parameter in state.model.parameters())
-    # Activations and their gradients; weights, gradients and optimizer state; a seed's data, twice.
-    return (
-        in_setup,
-        read & knobs.keys(),
-        2 * allocations.nbytes + 8 * weights + 2 * state.data.nbytes,
-    )
+    # All that a step allocates, as if none were freed; weights as built, stacked and checked; data.
+    return int(allocations.nbytes + 6 * weights + 2 * state.data.nbytes)
 
 
 class _Allocations(Observer):

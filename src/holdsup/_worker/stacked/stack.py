@@ -1,194 +1,143 @@
-"""Train a stack: one forward and one backward pass a step, for all its trials."""
+"""Train a stack: one call of the idea's `step` and scheduler a batch, for all its trials."""
 
+import copy
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from holdsup._api.idea import Batch, checked_loss, declared_knobs
+from holdsup._api.idea import Batch
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._worker import streams
-from holdsup._worker.stacked import Unstackable, guards
+from holdsup._worker.loop import stepping
+from holdsup._worker.stacked import Unstackable
+from holdsup._worker.stacked.graphs import Merger, Splitter
 from holdsup._worker.stacked.rules import StackRules
-from holdsup._worker.stacked.updates import (
-    Gradients,
-    NotPlainAdamW,
-    OwnOptimizers,
-    SharedAdamW,
-)
-from holdsup._worker.stacked.weights import TensorSlots, Weights, tensors_of
-from holdsup._worker.state import TrainConfig, TrainState
+from holdsup._worker.stacked.stand_ins import standing_in
+from holdsup._worker.stacked.trials import Trials
+from holdsup._worker.stacked.witness import Witness
+from holdsup._worker.state import SCORED_AT_ONCE, TrainConfig, TrainState
+from holdsup._worker.torch_private import tree_map
 
-# How far a trial's loss and gradient may lie from the loop's, relative to their size. Late in a
-# run gradients are small differences of large terms, so rounding weighs more.
-_TOLERANCE_AT_START, _TOLERANCE_AT_END = 1e-4, 1e-2
+_MERGED = "model", "idea", "log", "run", "scheduler"
 
 
 def train_stack(config: TrainConfig, trials: Sequence[Trial]) -> list[Outcome]:
-    start = time.perf_counter()
-    states = train_weights(config, trials)
-    seconds = (time.perf_counter() - start) / len(trials)
-    return [state.finish(seconds) for state in states]
-
-
-def train_weights(config: TrainConfig, trials: Sequence[Trial]) -> list[TrainState]:
-    try:
-        return _Stack(config, trials, SharedAdamW).train()
-    except NotPlainAdamW:
-        return _Stack(config, trials, OwnOptimizers).train()
+    if len(trials) == 1:  # it takes two to tell what trials share from what each has
+        return train_stack(config, [trials[0]] * 2)[:1]
+    start, workload = time.perf_counter(), config.workload
+    with stepping():
+        first, states = Witness.at_start(config, trials[-1]), []
+        nothing: Any = None  # the stack gets the training rows in one piece
+        for trial in trials:  # one by one, so that an optimizer's set-up draws as on the loop
+            states.append(TrainState(config, trial))
+            states[-1].start(Batch(nothing, nothing, workload.track.criterion))
+        if len({(s.data.train[0].shape, s.data.validation[0].shape) for s in states}) > 1:
+            raise Unstackable("the size of its data differs between seeds")
+        with closing(Trials([trial.seed for trial in trials], workload.device)) as together:
+            stack = _Stack(states, together)
+            index, last = stack.train(first)
+            outcomes = stack.finish((time.perf_counter() - start) / len(trials))
+            last.check_end(stack.split(index, ["model"]), outcomes[index])
+    return outcomes
 
 
 class _Stack:
-    """The first trial's idea and model run for all, holding every trial's knobs and weights."""
+    def __init__(self, states: Sequence[TrainState], trials: Trials) -> None:
+        self._states, self._trials, self._workload = states, trials, states[0].workload
+        self._merger, self._merged = Merger(trials), copy.copy(states[0])
+        for name in _MERGED:
+            setattr(self._merged, name, self._merger([getattr(state, name) for state in states]))
+        x, y = (torch.stack(parts) for parts in zip(*(s.data.train for s in states), strict=True))
+        self._merged.run.train = self._batch(x, y)
 
-    def __init__(
-        self,
-        config: TrainConfig,
-        trials: Sequence[Trial],
-        updater: type[SharedAdamW | OwnOptimizers],
-    ) -> None:
-        self.config, self.workload, self.device = config, config.workload, config.workload.device
-        self.states: list[TrainState] = []
-        self.updater = updater()
-        for trial in trials:  # one by one, so that an optimizer's set-up draws as on the loop
-            self.states.append(TrainState(config, trial))
-            self.updater.enrol(self.states[-1])
-        guards.check_alike(self.states)
-        self.weights = Weights([state.model for state in self.states])
-        self.updater.start(self.weights)
-        self.first = self.states[0]
-        self.slots = TensorSlots(self.first.model)
-        self.generators = [streams.generator(t.seed, "training", self.device) for t in trials]
-        self.knobs = {
-            name: torch.tensor([trial.knobs[name] for trial in trials], device=self.device)
-            for name, value in trials[0].knobs.items()
-            if any(trial.knobs[name] != value for trial in trials)
-        }
-        self.needs_rules = True
-        self.losses = torch.vmap(self._loss)
+    def split(
+        self, index: int, names: Sequence[str], take: Callable[[Tensor], Tensor] = lambda x: x
+    ) -> TrainState:
+        """A trial's own state, with these parts as the stack has them now."""
+        state, splitter = copy.copy(self._states[index]), Splitter(self._merger, index, take)
+        for name in names:
+            setattr(state, name, splitter([getattr(self._merged, name)]))
+        return state
 
-    def train(self) -> list[TrainState]:
-        steps = min(self.first.steps, self.config.stop_after or self.first.steps)
-        before = self._shared_state()
-        for step, (x, y) in enumerate(islice(self._batches(), steps)):
-            checked = step in (0, steps - 1)
-            gradients = self._checked_gradients(x, y, step) if checked else self._gradients(x, y)[1]
-            self.updater.update(gradients, step)
-            if step + 1 in self.first.marks:
-                for state in self.states:
-                    state.note_progress(step + 1)
-        for state in self.states:
-            guards.check_stateless(state.idea)
-        for reason, value in self._shared_state().items():
-            if value != before[reason]:
-                raise Unstackable(reason)
-        return self.states
+    def train(self, first: Witness) -> tuple[int, Witness]:
+        """Returns a trial, and its witness as it was before the last step."""
+        merged, before = self._merged, streams.global_states(self._trials.device)
+        with standing_in(self._trials, list(self._merger.copies.values())):
+            for step, (x, y) in enumerate(islice(self._batches(), merged.last)):
+                if step == merged.last - 1:
+                    last = self._witness(step, x, y)
+                with self._running():
+                    merged.take_step(step, self._batch(x, y))
+                if step == 0:
+                    first.check_step(self.split(-1, ["model"]))
+                if step + 1 in merged.marks:
+                    self._note_progress(step + 1)
+        if streams.global_states(self._trials.device) != before:
+            raise Unstackable("it draws from Python's or NumPy's generator, or reseeds torch's")
+        return last
 
-    def _shared_state(self) -> dict[str, object]:
-        """What trials would share if it changed, each under the reason for refusing."""
-        idea, model = self.first.idea, self.first.model
-        return {
-            "it draws random numbers in a way that would mix trials": streams.global_states(
-                self.device
-            ),
-            "its model keeps state outside its buffers": guards.layout(model),
-            "it changes its knobs as it runs": [
-                getattr(idea, k) for k in declared_knobs(type(idea))
-            ],
-        }
+    def finish(self, seconds: float) -> list[Outcome]:
+        sound, outcomes = self._sizes().isfinite().tolist(), []
+        self._trials.reseed("checks")
+        for index, own in enumerate(self._predictions([s.scored[0] for s in self._states])):
+            state = self._states[index]
+            if state.trial.partner or state.trial.keep_weights:
+                state = self.split(index, _MERGED)
+            outcomes.append(
+                state.outcome(seconds, own) if sound[index] else state.diverged(seconds)
+            )
+        return outcomes
 
-    def _batches(self) -> Iterator[tuple[Tensor, Tensor]]:
-        seeds = list(dict.fromkeys(state.trial.seed for state in self.states))
-        sets = [self.workload.splits(seed).train for seed in seeds]
-        if len({(x.shape, y.shape) for x, y in sets}) > 1:
-            raise Unstackable("the size of its data differs between seeds")
-        x, y = (torch.cat(parts) for parts in zip(*sets, strict=True))
-        owner = torch.tensor([seeds.index(t.trial.seed) for t in self.states], device=self.device)
-        offsets = owner[:, None] * len(sets[0][0])
-        for orders in zip(*map(self.workload.epochs, seeds), strict=True):
-            epoch = torch.stack(orders)[owner] + offsets
-            for rows in epoch.split(self.workload.track.batch_size, dim=1):
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with self._trials.vmap(), StackRules(self._trials):
+            yield
+        self._trials.check_unwritten()
+
+    def _predictions(self, inputs: Sequence[Tensor]) -> list[list[Any]]:
+        """Each trial's, in the pieces that the loop scores. A batch at a time bounds the memory."""
+        trials, pieces = self._trials, []
+        for x in torch.stack(list(inputs)).split(SCORED_AT_ONCE, dim=1):
+            with self._running():
+                parts = [*self._merged.predictions(trials.wrap(x), self._workload.track.batch_size)]
+            pieces.append(tree_map(lambda *p: torch.cat([*map(trials.stacked, p)], dim=1), *parts))
+        return [tree_map(lambda x, k=k: x[k], pieces) for k in range(trials.count)]
+
+    def _note_progress(self, steps_done: int) -> None:
+        random_states = list(self._trials.random_states)
+        predictions = self._predictions([state.watched[0] for state in self._states])
+        self._trials.random_states = random_states
+        for state, own in zip(self._states, predictions, strict=True):
+            state.note_progress(steps_done, own)
+
+    def _sizes(self) -> Tensor:
+        """Of each trial's weights."""
+        weights = (self._trials.stacked(p).detach() for p in self._merged.model.parameters())
+        return torch.stack([w.reshape(len(w), -1).abs().sum(1).float() for w in weights]).sum(0)
+
+    def _witness(self, step: int, x: Tensor, y: Tensor) -> tuple[int, Witness]:
+        """The steadiest trial, since near a divergence rounding alone can part two results."""
+        index = int(self._sizes().nan_to_num(torch.inf).argmin())
+        state = self.split(index, _MERGED, partial(copy.deepcopy, memo={}))
+        batch = state.batch((x[index], y[index]))
+        return index, Witness(state, step, batch, self._trials.random_states[index])
+
+    def _batch(self, x: Tensor, y: Tensor) -> Batch:
+        return Batch(self._trials.wrap(x), self._trials.wrap(y), self._workload.track.criterion)
+
+    def _batches(self) -> Iterator[list[Tensor]]:
+        sets = {state.trial.seed: state.data.train for state in self._states}
+        data = [torch.cat(parts) for parts in zip(*sets.values(), strict=True)]
+        owners = [list(sets).index(state.trial.seed) for state in self._states]
+        owner = torch.tensor(owners, device=self._trials.device)
+        for orders in zip(*map(self._workload.epochs, sets), strict=True):
+            epoch = torch.stack(orders)[owner] + owner[:, None] * len(orders[0])
+            for rows in epoch.split(self._workload.track.batch_size, dim=1):
                 picked = rows.flatten()
-                yield (
-                    x.index_select(0, picked).unflatten(0, rows.shape),
-                    y.index_select(0, picked).unflatten(0, rows.shape),
-                )
-
-    def _loss(self, x: Tensor, y: Tensor, *varying: Tensor) -> Tensor:
-        idea, count = self.first.idea, len(self.knobs)
-        given = dict(zip(self.knobs, varying, strict=False))
-        own = {name: vars(idea)[name] for name in given}
-        vars(idea).update(given)
-        try:
-            rules = StackRules(self.generators, y) if self.needs_rules else None
-            with self.slots.holding(varying[count:]), rules or nullcontext():
-                loss = idea.loss(self.first.model, Batch(x, y, self.workload.track.criterion))
-            self.needs_rules = rules is not None and rules.applied  # they slow every operation
-            if any(vars(idea)[name] is not value for name, value in given.items()):
-                raise Unstackable("it changes its knobs as it runs")
-        finally:
-            vars(idea).update(own)
-        return checked_loss(loss)
-
-    def _gradients(self, x: Tensor, y: Tensor) -> tuple[Tensor, Gradients]:
-        tensors = self.weights.tensors
-        losses = self.losses(x, y, *self.knobs.values(), *tensors)
-        # Trials share no weights, so the gradient of the sum is each trial's own, NaN or not.
-        trained = [tensors[index] for index in self.weights.trained]
-        return losses, torch.autograd.grad(losses.sum(), trained, allow_unused=True)
-
-    def _checked_gradients(self, x: Tensor, y: Tensor, step: int) -> Gradients:
-        """The stack's gradients, after a trial has been recomputed alone and found to agree."""
-        tensors = [tensor.detach().clone() for tensor in self.weights.tensors]
-        draws = [generator.get_state() for generator in self.generators]
-        losses, gradients = self._gradients(x.clone(), y.clone())
-        guards.check_stateless(self.first.idea)
-        others = range(1, len(x)) or range(1)
-        if self.config.stop_after:
-            witnesses = list(range(len(x)))
-        elif step == 0:
-            witnesses = [others[-1]]
-        else:  # the steadiest, since near a divergence rounding alone can part two results
-            steadiness = losses.detach().flatten().abs().nan_to_num(torch.inf).tolist()
-            witnesses = [min(others, key=steadiness.__getitem__)]
-        tolerance = _TOLERANCE_AT_END if step else _TOLERANCE_AT_START
-        for trial in witnesses:
-            with _rewound(self.states[trial].model, [tensor[trial] for tensor in tensors]):
-                loss, expected = self._alone(trial, x[trial], y[trial], draws[trial])
-                own = [tensor.detach().clone() for tensor in tensors_of(self.states[trial].model)]
-            if not (
-                guards.agree([losses[trial]], [loss], tolerance)
-                and guards.agree(
-                    [g if g is None else g[trial] for g in gradients], expected, tolerance
-                )
-                and guards.agree([t[trial] for t in self.weights.tensors], own, tolerance)
-            ):
-                raise Unstackable("a stack did not reproduce its loss and gradient")
-        return gradients
-
-    def _alone(self, trial: int, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Gradients]:
-        """What the loop would compute: the trial's own idea, model and parameters."""
-        state = self.states[trial]
-        tensors = tensors_of(state.model)
-        with streams.undisturbed(self.device):
-            streams.set_torch_state(draws, self.device)
-            loss = checked_loss(state.idea.loss(state.model, state.batch((x, y))))
-        trained = [tensors[index] for index in self.weights.trained]
-        return loss, torch.autograd.grad(loss, trained, allow_unused=True)
-
-
-@contextmanager
-def _rewound(model: nn.Module, values: Sequence[Tensor]) -> Iterator[None]:
-    """Let a model hold earlier values for a while, as a forward pass may have moved its buffers."""
-    tensors = tensors_of(model)
-    views = [tensor.data for tensor in tensors]
-    for tensor, value in zip(tensors, values, strict=True):
-        tensor.data = value
-    try:
-        yield
-    finally:
-        for tensor, view in zip(tensors, views, strict=True):
-            tensor.data = view
+                yield [part.index_select(0, picked).unflatten(0, rows.shape) for part in data]

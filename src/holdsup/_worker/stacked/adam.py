@@ -1,0 +1,80 @@
+"""torch's Adam and AdamW for a whole stack, in fewer passes and with no rule in between.
+
+Every study has the baseline, so its optimizer is worth the code. Any other runs as it is written.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from holdsup._worker.stacked.trials import whole
+from holdsup._worker.torch_private import (
+    foreach,
+    is_wrapped,
+    outside_vmap,
+    stack_dim,
+    unwrap,
+    without_rules,
+)
+
+_UNUSUAL = "amsgrad", "maximize", "capturable", "differentiable"
+
+
+def update_at_once(optimizer: Optimizer, group: dict[str, Any]) -> bool:
+    """Update a group, unless it is unusual in any way. torch's own code makes the first update."""
+    numbers = group["lr"], *group["betas"], group["weight_decay"], group["eps"]
+    if any(map(group.get, _UNUSUAL)) or any(isinstance(x, Tensor) for x in numbers):
+        return False
+    with without_rules():
+        trained = [p for p in group["params"] if stack_dim(p) or unwrap(p).grad is not None]
+        states = [optimizer.state.get(p, {}) for p in trained]
+        if not (states and all(states)) or any(stack_dim(p) or p.is_complex() for p in trained):
+            return False
+        counts = [state["step"] for state in states]
+        if any(map(is_wrapped, counts)) or len({count.item() for count in counts}) > 1:
+            return False
+        means, squares = ([whole(s[name]) for s in states] for name in ("exp_avg", "exp_avg_sq"))
+        tensors = [*map(unwrap, trained)], means, squares, counts
+        outside_vmap(_update, *tensors, group["decoupled_weight_decay"], numbers)
+    return True
+
+
+def _update(
+    weights: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    counts: list[Tensor],
+    decoupled: bool,
+    numbers: tuple[Any, ...],
+) -> None:
+    lr, beta1, beta2, decay, eps = (
+        np.array(x.values) if hasattr(x, "values") else x for x in numbers
+    )
+    foreach("add_", counts, 1)
+    step, table = counts[0].item(), np.empty((5, len(weights[0])))
+    root = (1 - beta2**step) ** 0.5
+    shrink, size = 1 - lr * decay if decoupled else decay, -lr * root / (1 - beta1**step)
+    for row, factor in enumerate((shrink, 1 - beta1, 1 - beta2, eps * root, size)):
+        table[row] = factor
+    shapes = {(w.ndim, w.dtype): w for w in weights}
+    columns = {
+        (rank, dtype): torch.from_numpy(table).to(w).view(5, -1, *[1] * (rank - 1)).unbind()
+        for (rank, dtype), w in shapes.items()
+    }
+    shrinks, new_mean, new_square, floors, sizes = zip(
+        *(columns[w.ndim, w.dtype] for w in weights), strict=True
+    )
+    grads = [weight.grad for weight in weights]
+    if decoupled:
+        foreach("mul_", weights, shrinks)
+    else:
+        grads = foreach("addcmul", grads, shrinks, weights)
+    foreach("lerp_", means, grads, new_mean)
+    foreach("lerp_", squares, foreach("mul", grads, grads), new_square)
+    scales = foreach("sqrt", squares)
+    foreach("add_", scales, floors)
+    foreach("div_", scales, sizes)
+    foreach("addcdiv_", weights, means, scales)

@@ -1,0 +1,83 @@
+"""Python numbers that differ from trial to trial: a knob, a rate, or the `.item()` of a loss."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any, ClassVar
+
+from holdsup._worker.stacked import Unstackable, refusal
+
+BRANCHES = "it branches on a value that differs between trials"
+
+
+class PerTrial:
+    """Arithmetic on it is Python's own, done for each trial. It never passes for one number."""
+
+    only: ClassVar[int | None] = None
+    """While set, it is that trial's number."""
+    __array_ufunc__ = None  # NumPy's scalars then leave arithmetic to it
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = values
+
+    @classmethod
+    def __torch_function__(cls, *_: object, **__: object) -> object:
+        """Lets it through torch's argument parser, and so to the stack's rules."""
+        return NotImplemented
+
+    def of_trial(self, trial: int) -> Any:
+        return self.values[trial]
+
+    def _one(self, convert: Callable[[Any], Any], reason: str) -> Any:
+        if isinstance(value := elementwise(convert, self), PerTrial):
+            raise Unstackable(reason)
+        return value
+
+    def __bool__(self) -> Any:
+        return self._one(bool, BRANCHES)
+
+    def __float__(self) -> Any:
+        return self._one(float, "it needs a plain float, where trials have different ones")
+
+    def __int__(self) -> Any:
+        return self._one(int, "it needs a plain integer, where trials have different ones")
+
+    def __format__(self, spec: str) -> str:
+        return " ".join(format(value, spec) for value in self.values)
+
+
+def per_trial(values: Sequence[Any]) -> Any:
+    """A plain number if all trials agree."""
+    return values[0] if values.count(values[0]) == len(values) else PerTrial(values)
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    if PerTrial not in map(type, operands):
+        return function(*operands)
+    if (trial := PerTrial.only) is not None:
+        return function(*(x.values[trial] if type(x) is PerTrial else x for x in operands))
+    columns = (x.values if type(x) is PerTrial else repeat(x) for x in operands)
+    try:
+        return per_trial(list(map(function, *columns)))
+    except ArithmeticError as error:
+        raise refusal(error) from error
+
+
+def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        if not isinstance(operands[-1], float | int | PerTrial):
+            return NotImplemented  # a tensor's own operator takes over
+        return elementwise(function, *(operands[::-1] if reflected else operands))
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(PerTrial, f"__{_name}__", _operator(getattr(operator, _name)))
+    setattr(PerTrial, f"__r{_name}__", _operator(getattr(operator, _name), reflected=True))
+for _name in ("lt", "le", "eq", "ne", "ge", "gt", "neg", "abs"):
+    setattr(PerTrial, f"__{_name}__", _operator(getattr(operator, _name)))
+for _function in (round, math.ceil, math.floor):
+    setattr(PerTrial, f"__{_function.__name__}__", _operator(_function))
+PerTrial.__hash__ = None  # type: ignore[assignment]

@@ -1,0 +1,64 @@
+"""Stand-ins for parts of torch that a stack's rules cannot reach, as they are plain Python."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR, MultiplicativeLR
+
+from holdsup._worker.stacked import Unstackable
+from holdsup._worker.stacked.adam import update_at_once
+from holdsup._worker.stacked.numbers import PerTrial, elementwise, per_trial
+from holdsup._worker.stacked.trials import Streams, Trials
+from holdsup._worker.torch_private import before_adam, is_wrapped, lend_globals
+
+
+@contextmanager
+def standing_in(trials: Trials, objects: Sequence[object]) -> Iterator[None]:
+    """`objects` are all that the stack is made of."""
+    with ExitStack() as patches:
+        for context in (
+            before_adam(update_at_once),
+            patch.object(torch.autograd.profiler, "record_function", nullcontext),  # only slow
+            lend_globals(
+                "optim._adafactor", min=partial(elementwise, min), max=partial(elementwise, max)
+            ),
+            lend_globals("nn.utils.clip_grad", float=partial(elementwise, float)),
+            patch.object(torch, "set_rng_state", Streams.refuse),  # as `fork_rng` does
+            patch.object(nn.Parameter, "__new__", staticmethod(_parameter)),
+        ):
+            patches.enter_context(context)
+        for scheduler in objects:
+            if isinstance(scheduler, LambdaLR | MultiplicativeLR):
+                scheduler.lr_lambdas = [_Schedule(f, trials.count) for f in scheduler.lr_lambdas]
+        yield
+
+
+def _parameter(cls: type[nn.Parameter], data: Tensor, requires_grad: bool = True) -> Tensor:
+    """As `copy.deepcopy` makes them. torch's own would record no gradient."""
+    parameter = data.detach() if is_wrapped(data) else data.detach().clone()
+    parameter.__class__ = cls
+    return parameter.requires_grad_(requires_grad)
+
+
+class _Schedule:
+    """A schedule's function, called for each trial if it branches on a knob, as a warm-up does."""
+
+    def __init__(self, function: Callable[[int], float], trials: int) -> None:
+        self._function, self._trials = function, trials
+
+    def __call__(self, step: int) -> Any:
+        try:
+            return self._function(step)
+        except Unstackable:
+            shares = []
+        try:
+            for PerTrial.only in range(self._trials):
+                shares.append(elementwise(float, self._function(step)))
+        finally:
+            PerTrial.only = None
+        return per_trial(shares)

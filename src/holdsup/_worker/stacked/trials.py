@@ -1,0 +1,145 @@
+"""The trials of a stack: their tensors as one, and any operation on each of them in turn."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import torch
+from torch import Tensor
+
+from holdsup._worker import streams, torch_private
+from holdsup._worker.stacked import Unstackable
+from holdsup._worker.stacked.numbers import BRANCHES, PerTrial, per_trial
+from holdsup._worker.torch_private import is_wrapped, stack_dim, tree_map, unwrap
+
+_IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "pow"))}
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """The whole stack behind one trial's tensor, with trials along dimension 0."""
+    dim = stack_dim(tensor)
+    return unwrap(tensor).movedim(dim, 0) if dim else unwrap(tensor)
+
+
+class Streams(torch.Generator):
+    """Stands for a generator of each trial. It is never drawn from itself."""
+
+    generators: Sequence[torch.Generator]
+
+    @classmethod
+    def of(cls, generators: Sequence[torch.Generator]) -> Self:
+        streams = cls(generators[0].device)
+        streams.generators = generators
+        return streams
+
+    def of_trial(self, trial: int) -> torch.Generator:
+        return self.generators[trial].clone_state()
+
+    @staticmethod
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise Unstackable("it reads or sets the state of a random generator")
+
+    get_state = set_state = clone_state = manual_seed = seed = initial_seed = refuse
+
+
+class Trials:
+    """Its methods are called outside `vmap`."""
+
+    def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
+        self._seeds, self.count, self.device = seeds, len(seeds), device
+        self.vmap = partial(torch_private.vmap_level, self.count)
+        with self.vmap() as level:
+            self.level = level
+        self.reseed("training")
+        self._read_only: list[tuple[Tensor, Tensor]] = []
+        self._promoted: list[tuple[weakref.ref[Tensor], Tensor]] = []
+
+    def reseed(self, use: streams.Use) -> None:
+        """`random_states` are what torch's global generator would hold, on the loop."""
+        first = {s: streams.generator(s, use, self.device).get_state() for s in {*self._seeds}}
+        self.random_states = [first[seed] for seed in self._seeds]
+
+    def wrap(self, stacked: Tensor, dim: int = 0) -> Tensor:
+        return torch_private.wrap(stacked, dim, self.level)
+
+    def stacked(self, tensor: Tensor) -> Tensor:
+        """As `whole`, even for a tensor that all trials have in common."""
+        return whole(tensor) if is_wrapped(tensor) else tensor.expand(self.count, *tensor.shape)
+
+    def promote(self, tensor: Tensor) -> Tensor:
+        """Give each trial its own copy of a common tensor, as one made by `torch.zeros` is."""
+        if not is_wrapped(tensor):
+            if torch_private.shares_memory(tensor):
+                raise Unstackable("it writes into a view of a tensor that all trials share")
+            copies = self.stacked(tensor.detach()).clone(memory_format=torch.contiguous_format)
+            other = self.wrap(copies.requires_grad_(tensor.requires_grad))
+            torch_private.swap_contents(tensor, other)
+            self._promoted.append((weakref.ref(tensor), other))
+        return tensor
+
+    def check_unwritten(self) -> None:
+        """Some tensors stand in for views, or for one a trial. A write to those would go astray."""
+        while self._read_only:
+            if not torch.allclose(*self._read_only.pop(), rtol=0, atol=0, equal_nan=True):
+                raise Unstackable("it writes into a view, or a tensor that all trials share")
+
+    def _watch(self, tensor: Tensor) -> Tensor:
+        self._read_only.append((tensor.detach(), tensor.detach().clone()))
+        return tensor
+
+    def close(self) -> None:
+        """A tensor that outlives the stack, such as a global, gets its contents back."""
+        for reference, contents in self._promoted:
+            if (tensor := reference()) is not None:
+                torch_private.swap_contents(tensor, contents)
+
+    def one_by_one(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function for each trial, on just what the loop would give it. It is slow."""
+        name = getattr(function, "__name__", "")
+        in_place = name in _IN_PLACE or (name[-1:] == "_" != name[-2:-1]) or kwargs.get("inplace")
+        target = args[0] if in_place and args else kwargs.get("out", kwargs.get("tensor"))
+        if isinstance(target, Tensor):
+            self.promote(target)
+
+        def shares(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor) and is_wrapped(leaf):
+                stacked = whole(leaf)
+                # `unbind` has the cheaper gradient, but its pieces cannot be written to.
+                return stacked if leaf is target else stacked.unbind()
+            if isinstance(leaf, PerTrial | Streams):
+                return leaf.values if isinstance(leaf, PerTrial) else leaf.generators
+            return [self._watch(leaf) if isinstance(leaf, Tensor) else leaf] * self.count
+
+        leaves, shape = torch_private.tree_flatten((args, kwargs))
+        earlier, self._read_only = self._read_only, []
+        columns = [shares(leaf) for leaf in leaves]
+        results, before = [], streams.torch_state(self.device)
+        try:
+            for trial in range(self.count):
+                own_args, own_kwargs = shape.unflatten([column[trial] for column in columns])
+                streams.set_torch_state(self.random_states[trial], self.device)
+                results.append(function(*own_args, **own_kwargs))
+                self.random_states[trial] = streams.torch_state(self.device)
+        finally:
+            streams.set_torch_state(before, self.device)
+        self.check_unwritten()
+        self._read_only = earlier
+        if isinstance(target, Tensor) and isinstance(results[0], Tensor):
+            return target
+        joined = tree_map(self._joined, *results)
+        if name == "__bool__" and isinstance(joined, PerTrial):
+            raise Unstackable(BRANCHES)
+        return joined
+
+    def _joined(self, *results: Any) -> Any:
+        if isinstance(results[0], Tensor):
+            if len({result.shape for result in results}) > 1:
+                raise Unstackable("the shape of one of its tensors differs between trials")
+            if results[0].is_leaf and results[0].requires_grad:
+                return self.wrap(torch.stack(results).detach().requires_grad_())
+            stacked = torch.stack(results)
+            return self.wrap(self._watch(stacked) if torch_private.is_view(results[0]) else stacked)
+        if results[0] is None or isinstance(results[0], int | float):
+            return per_trial(results)
+        raise Unstackable(f"it turns a tensor into a {type(results[0]).__name__}")
