@@ -8,6 +8,8 @@ from pathlib import Path
 
 from holdsup._errors import HoldsupError
 
+DEFAULT_STORE = ".holdsup"
+
 FULL = "Free some space, and repeat the command: finished work is kept."
 FORBIDDEN = "Get permission to write there, or name another place."
 _IN_THE_WAY = "Something else has that name: move it, or name another place."

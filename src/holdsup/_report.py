@@ -42,6 +42,8 @@ class Subject(Model):
     name: str
     """What its studies are stored under; it stays the same when the idea is edited."""
     fingerprint: str
+    syntax: str | None = None
+    """As `fingerprint`, but blind to comments and layout."""
     code: str | None = None
     about: About = Field(default_factory=About)
 

@@ -1,4 +1,5 @@
 import json
+import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -6,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 
 import holdsup
+from holdsup._cli import main
 from holdsup._report import Design
 from holdsup._store import Store, database
 from holdsup._store.identity import identity
@@ -169,25 +172,29 @@ def codes(report):
     return [warning.code for warning in report.warnings]
 
 
-def test_editing_comments_docstrings_and_layout_keeps_trials_and_the_attempt(
-    write, write_idea, trained
-):
+def test_editing_comments_and_layout_keeps_trials_and_the_attempt(write, write_idea, trained):
     write("helper.py", "W = 0.5")
     body = PENALTY.format(lookup="weight = helper.W")
     before = run(write_idea(body, imports="import helper"), protocol="classic")
     trained.clear()
     write("helper.py", "# The weight.\nW = (0.5)")
     write("tiny.py", "# A track.\n" + Path("tiny.py").read_text())
-    idea = write_idea(f'    """A title."""\n\n    # Why.{body}', imports="import helper")
+    idea = write_idea(f"    # Why.{body}", imports="import helper")
     after = run(idea, protocol="classic")
     assert (trained, after.comparisons) == ([], before.comparisons)
-    assert (after.title, after.attempt, codes(after)) == ("A title", 1, codes(before))
+    assert (after.attempt, codes(after)) == (1, codes(before))
+    write("helper.py", "W = 0.5  # and once more, on fewer seeds")
+    assert run(idea, protocol="classic", max_seeds=4).attempt == 1
+    write("helper.py", "W, UNUSED = 0.5, 0")
+    assert run(idea, protocol="classic").attempt == 2
 
 
 def test_a_docstring_that_the_code_reads_is_code(write_idea):
-    body = PENALTY.format(lookup="weight = float(self.__doc__)")
+    body = PENALTY.format(lookup="weight = float(inspect.getdoc(self))")
     deltas = [
-        run(write_idea(f'    "{weight}"{body}'), protocol="classic").comparisons[0].delta
+        run(write_idea(f'    "{weight}"{body}', imports="import inspect"), protocol="classic")
+        .comparisons[0]
+        .delta
         for weight in (0.5, 0.0)
     ]
     assert (abs(deltas[0]) > 1e-3, deltas[1]) == (True, pytest.approx(0, abs=1e-6))
@@ -238,12 +245,33 @@ def test_a_damaged_report_is_named_and_hides_no_new_verdict(write, damage):
     run(protocol="classic")
     sql("UPDATE reports SET report = ?", damage)
     for command in (holdsup.list, lambda: holdsup.site("site")):
-        with pytest.raises(holdsup.HoldsupError, match=r"Report 1 in .* is damaged") as caught:
+        with pytest.raises(holdsup.HoldsupError, match=r"Report 1, on .* is damaged") as caught:
             command()
     report = run(protocol="classic", seed=1)
     assert (report.verdict, "history_unread" in codes(report)) == ("no_gain", True)
-    sql(str(caught.value).split("'")[-2])  # as the message says
+    words = "run baseline --track tiny.py --protocol classic --seed 1 --workers 0 --html card.html"
+    assert CliRunner().invoke(main, words).exit_code == 0
+    assert "no gain" in Path("card.html").read_text().lower()
+    _, file, statement = shlex.split(str(caught.value).partition("remove it: ")[2])
+    assert Path(file).samefile(".holdsup/store.sqlite")
+    sql(statement)
     assert [study.seed for study in holdsup.list().studies] == [1]
+
+
+def test_a_report_that_lost_its_scores_is_named(write):
+    run(protocol="classic")
+    sql("UPDATE reports SET report = json_set(report, '$.comparisons[0].idea_scores', json('[]'))")
+    with pytest.raises(holdsup.HoldsupError, match=r"Cannot draw .*baseline.*damaged"):
+        holdsup.site("site")
+
+
+def test_a_damaged_report_costs_no_call_of_an_agent(write):
+    run(protocol="classic")
+    sql("UPDATE reports SET report = '{'")
+    write("idea.md", "# Shrink\n\nShrink the outputs.")
+    with pytest.raises(holdsup.HoldsupError, match="is damaged"):
+        holdsup.implement("idea.md", agent="false", track="tiny.py", progress=False)
+    assert not list(Path(".holdsup").glob("ledger/attempts/*/*"))
 
 
 def test_a_card_that_cannot_be_written_hides_no_verdict(write):

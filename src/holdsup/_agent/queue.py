@@ -74,6 +74,7 @@ class HypothesisQueue:
         if case.question in self._reports:
             Meter(self._options.progress).note("Judged before. --again makes a new attempt")
             return self._reports[case.question]
+        self._judge.store.reports()  # a damaged one would stop the judge: spare the agent's call
         attempt = self._last(case, "judging") or self._new_attempt(case)
         earlier = [other for other in self._attempts[case.hypothesis.name] if other is not attempt]
         implementation = Implementation(

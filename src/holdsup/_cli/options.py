@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from holdsup._errors import unknown
-from holdsup._files import writing
+from holdsup._errors import HoldsupError, unknown
+from holdsup._files import DEFAULT_STORE, writing
 from holdsup._protocol.rules import DEFAULT_SEEDS
 
 if TYPE_CHECKING:
@@ -54,7 +55,9 @@ def delivery(outcomes: Collection[str]) -> Callable[[_F], _F]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-store = click.option("--store", default=".holdsup", metavar="DIR", help="Where results are kept.")
+store = click.option(
+    "--store", default=DEFAULT_STORE, metavar="DIR", help="Where results are kept."
+)
 margin = click.option(
     "--margin", help="The smallest gain that counts: 2% of the baseline's mean, or 0.02 in units."
 )
@@ -110,7 +113,9 @@ def deliver(
         from holdsup._render.cards.drawing import card
         from holdsup._store import stored_reports
 
-        history = stored_reports(store, report.idea.name) if store and report.idea else []
+        history = []
+        with suppress(HoldsupError):  # the report already warns of a damaged one
+            history = stored_reports(store, report.idea.name) if store and report.idea else []
         with writing(html):
             html.write_text(card(report, history), encoding="utf-8")
     outcome = report.gate if report.kind == "check" else report.verdict

@@ -7,10 +7,11 @@ from typing import Any
 
 from holdsup._agent.calling import REPAIRS, TIMEOUT, Agent
 from holdsup._errors import HoldsupError
+from holdsup._files import DEFAULT_STORE
 from holdsup._protocol.rules import DEFAULT_SEEDS
 from holdsup._render.report import Report
 from holdsup._runtime.options import RunOptions
-from holdsup._store import DEFAULT_STORE, Store
+from holdsup._store import Store
 
 TRIAL_TIMEOUT = 300.0  # a model's code may never end, and a batch runs with nobody watching
 

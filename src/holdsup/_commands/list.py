@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from holdsup._api.about import Model
+from holdsup._files import DEFAULT_STORE
 from holdsup._report import Verdict
 from holdsup._sources.references import bundled_ideas
-from holdsup._store import DEFAULT_STORE, stored_reports
+from holdsup._store import stored_reports
 from holdsup._tracks import TRACKS
 
 

@@ -7,7 +7,8 @@ from holdsup._agent.calling import REPAIRS, TIMEOUT, Agent
 from holdsup._agent.paper import read_paper
 from holdsup._agent.proposals import draw_hypotheses
 from holdsup._errors import HoldsupError
-from holdsup._store import DEFAULT_STORE, Store
+from holdsup._files import DEFAULT_STORE
+from holdsup._store import Store
 
 
 def propose(

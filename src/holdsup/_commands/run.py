@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from holdsup._files import DEFAULT_STORE
 from holdsup._protocol.rules import DEFAULT_SEEDS
 from holdsup._runtime.options import RunOptions
 
@@ -38,7 +39,7 @@ def run(
     workers: int | None = None,
     cluster: str | None = None,
     trial_timeout: float | None = None,
-    store: str | Path = ".holdsup",
+    store: str | Path = DEFAULT_STORE,
     progress: bool = True,
 ) -> Report:
     """Take an idea through both stages to a verdict, and save the report in the store.

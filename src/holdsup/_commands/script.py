@@ -7,6 +7,7 @@ from pathlib import Path
 from holdsup._commands.saving import save_report
 from holdsup._data.goals import goals
 from holdsup._errors import HoldsupError
+from holdsup._files import DEFAULT_STORE
 from holdsup._protocol.conclusion import conclude, design_of
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import DEFAULT_SEEDS, Rules
@@ -18,7 +19,7 @@ from holdsup._runtime.executors import Startup, check_timeout, executor_for
 from holdsup._runtime.programs import ProgramRunner
 from holdsup._runtime.progress import Meter
 from holdsup._sources.program import Program, parse_knobs, spelt
-from holdsup._store import DEFAULT_STORE, Store
+from holdsup._store import Store
 from holdsup._text import command_line
 
 # One thread a run, unless the user says otherwise: the number of workers must not change a result.

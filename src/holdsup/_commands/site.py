@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
+from holdsup._files import DEFAULT_STORE
 from holdsup._render.cards.publishing import Built, build
-from holdsup._store import DEFAULT_STORE, Store, stored_reports
+from holdsup._store import Store, stored_reports
 
 
 def site(directory: str | Path, *, store: str | Path = DEFAULT_STORE) -> Path:

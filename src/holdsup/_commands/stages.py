@@ -106,7 +106,8 @@ def _subject(preflight: Preflight) -> Subject:
     file = source.path if isinstance(source, InFile) else None
     if file and re.sub(r"[\W_]", "", file.stem).lower() != name.lower():
         name = f"{file.name}:{name}"
-    return Subject(name=name, fingerprint=idea.fingerprint.text, code=preflight.code, about=about)
+    text, syntax = idea.fingerprint
+    return Subject(name=name, fingerprint=text, syntax=syntax, code=preflight.code, about=about)
 
 
 def _notes(preflight: Preflight) -> list[Caution]:

@@ -1,4 +1,4 @@
-"""The rules, all in one place. The study follows them; the audit and the pages read them here."""
+"""The rules of a study. The study follows them; the audit and the pages read them here."""
 
 import math
 from dataclasses import dataclass

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from holdsup._errors import HoldsupError, unknown
+from holdsup._files import DEFAULT_STORE
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import DEFAULT_SEEDS, Rules, protocol_named
 from holdsup._runtime.executors import Executor, Startup, check_timeout, executor_for
@@ -49,7 +50,7 @@ class RunOptions:
     workers: int | None = None
     cluster: str | None = None
     trial_timeout: float | None = None
-    store: str | Path = ".holdsup"
+    store: str | Path = DEFAULT_STORE
     progress: bool = True
 
     def __post_init__(self) -> None:

@@ -22,8 +22,6 @@ from types import CodeType, ModuleType
 from holdsup._errors import HoldsupError
 from holdsup._sources.files import DataFile, is_users
 
-_DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
-
 
 @dataclass(frozen=True)
 class Module:
@@ -35,15 +33,11 @@ class Module:
         return Path(self.path).name == "__init__.py"
 
     def syntax(self) -> str:
-        """Its source, less comments, layout and docstrings that it never reads."""
+        """Its source, less comments and layout. Docstrings stay, as code can read them."""
         try:
-            tree = ast.parse(self.source)
+            return ast.dump(ast.parse(self.source))
         except (SyntaxError, ValueError):  # only in a module that is never run
             return self.source.hex()
-        for node in () if b"__doc__" in self.source else ast.walk(tree):
-            if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
-                del node.body[0]
-        return ast.dump(tree)
 
 
 @dataclass

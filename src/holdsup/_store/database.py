@@ -1,5 +1,6 @@
 """The store: one SQLite file of finished work and reports, written by the coordinator only."""
 
+import shlex
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +10,10 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from holdsup._errors import HoldsupError
-from holdsup._files import FORBIDDEN, FULL, explained
+from holdsup._files import DEFAULT_STORE, FORBIDDEN, FULL, explained
 from holdsup._report import Report
 from holdsup._store.identity import identity
 
-DEFAULT_STORE = ".holdsup"
 FORMAT = 1
 
 _FILE = "store.sqlite"
@@ -122,10 +122,10 @@ class Store:
             return Report.model_validate_json(text)
         except ValidationError as error:
             # Passing over it in silence could hide a failure, or an earlier attempt.
+            sql = f"DELETE FROM reports WHERE id = {number}"
             raise HoldsupError(
-                f"Report {number} in {self.folder}, on {name!r}, is damaged or from a newer "
-                f"holdsup. Upgrade holdsup, or remove it: sqlite3 {_FILE} "
-                f"'DELETE FROM reports WHERE id = {number}'"
+                f"Report {number}, on {name!r}, is damaged or from a newer holdsup. Upgrade "
+                f"holdsup, or remove it: {shlex.join(['sqlite3', str(self.folder / _FILE), sql])}"
             ) from error
 
 

@@ -39,12 +39,12 @@ def number_attempt(report: Report, history: Sequence[Report]) -> Iterator[Cautio
 
 
 def _versions(studies: Sequence[Report]) -> list[int]:
-    """Each study's version of the idea. An edit that changed no score makes no new one."""
+    """Each study's version of the idea. An edit of comments or layout makes no new one."""
     first: dict[object, int] = {}
     versions = []
     for index, study in enumerate(studies):
-        scores = repr([(c.baseline_scores, c.idea_scores) for c in study.comparisons])
-        marks = study.idea and study.idea.fingerprint, (scores, study.verdict)
+        assert study.idea
+        marks = study.idea.fingerprint, study.idea.syntax or study.idea.fingerprint
         versions.append(next((first[mark] for mark in marks if mark in first), index))
         first = dict.fromkeys(marks, versions[-1]) | first
     return versions

@@ -47,7 +47,7 @@ class LoadedArm:
 
 def software() -> str:
     """All installed code that decides a trial's result, the engines' included."""
-    own = source_digest("_api", "_tracks", "_worker")[:12]
+    own = source_digest("_api", "_tracks", "_worker", "methods")[:12]
     return f"torch {torch.__version__.partition('+')[0]}, trainer {own}"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from holdsup._data.scores import last_score
 from holdsup._errors import HoldsupError
+from holdsup._files import writing
 from holdsup._protocol.trial import Outcome
 from holdsup._sources.files import DataFile
 
@@ -28,17 +29,17 @@ class Launch:
 
 def launch(_: None, run: Launch) -> list[Outcome]:
     start = time.perf_counter()
-    try:
-        run.log.parent.mkdir(parents=True, exist_ok=True)
-        # Under a name of its own until it is read: another command may share the store.
-        partial = run.log.with_suffix(f".{os.getpid()}.running")
-        with partial.open("wb") as log:
+    # Under a name of its own until it is read: another command may share the store.
+    partial = run.log.with_suffix(f".{os.getpid()}.running")
+    with writing(run.log), partial.open("wb") as log:
+        try:
             status = subprocess.call(run.words, cwd=run.folder, stdout=log, stderr=log)
+        except OSError as error:
+            raise HoldsupError(f"Cannot run {shlex.join(run.words)}: {error}") from error
         seconds = time.perf_counter() - start
+        log.close()
         output = partial.read_text(encoding="utf-8", errors="replace")
         partial.replace(run.log)
-    except OSError as error:
-        raise HoldsupError(f"Cannot run {shlex.join(run.words)}: {error}") from error
     try:
         _check_unedited(run.files)
         if status:

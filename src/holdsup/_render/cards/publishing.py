@@ -80,7 +80,10 @@ def _publish(pages: dict[Path, Page], present: Iterable[Path]) -> tuple[int, int
             )
     stale = {path: page for path, page in pages.items() if sources.get(path) != page.source}
     for path, page in stale.items():
-        text = page.draw()
+        try:
+            text = page.draw()
+        except (ValueError, IndexError) as error:
+            raise HoldsupError(f"Cannot draw {path}, as a report is damaged: {error}") from error
         seal = f"\n<!-- holdsup site {page.source} {_proof(path, text)} -->\n"
         write_atomically(path, text + seal)
     orphans = [path for path, source in sources.items() if source and path not in pages]

@@ -23,6 +23,7 @@ from holdsup._worker.stacked.trials import Streams, Trials, whole
 from holdsup._worker.torch_private import has_gradient_hooks, is_wrapped
 
 _ATOMS = {bool, int, float, str, bytes, type(None), torch.dtype, torch.device, CodeType, ModuleType}
+_NUMBERS = {int, float, np.float64}
 _COPIED = "_holdsup_copied"
 _DIFFERS = "it is built differently from trial to trial, in more than its numbers"
 
@@ -139,7 +140,7 @@ class Merger(_Copier):
             return self.copies[id(first)]
         if first is things[1] and len({*map(id, things)}) == 1:
             return self._noted(things, first)
-        if kind in (int, float) and {*map(type, things)} <= {int, float}:
+        if kind in _NUMBERS and {*map(type, things)} <= _NUMBERS:
             return per_trial(things)
         if len({type(thing).__name__ for thing in things}) > 1 or kind in _ATOMS:
             raise Unstackable(_DIFFERS)
