@@ -247,6 +247,47 @@ class Accumulating(torch.optim.SGD):
         pass
 
 
+class Cautious(torch.optim.AdamW):
+    """It collects its tensors as torch's own `step` does."""
+
+    @torch.no_grad()
+    def step(self):
+        (group,), lists = self.param_groups, [[] for _ in range(6)]
+        self._init_group(group, *lists)
+        for weight, gradient, mean in zip(*lists[:3], strict=True):
+            weight -= group["lr"] * mean.lerp_(gradient, 0.1) * (mean * gradient > 0)
+
+
+def sharing_a_set(self, weights):
+    optimizer = torch.optim.AdamW(weights, self.lr)
+    self.frozen = frozen = set()
+
+    def freeze(*_):
+        for k in frozen:
+            weights[k].grad = None
+
+    optimizer.register_step_pre_hook(freeze)
+    return optimizer
+
+
+def freezing(self, run, batch):
+    self.frozen.update({0, 2} if run.step == 3 else ())
+    usual_step(self, run, batch)
+
+
+def counting_in_numpy(self, model, batch):
+    self.calls = vars(self).get("calls", np.zeros(1))
+    self.calls += 1
+    return holdsup.Idea.loss(self, model, batch) * float(self.calls[0])
+
+
+def embedding(self):
+    table = nn.Embedding(3, 32, padding_idx=1)
+    layer = Apply(lambda m, x: x + m.table((x[:, 0] > 0).long()))
+    layer.table = table
+    return layer
+
+
 class Recipe(holdsup.Idea):
     """Warm-up, clipping and both betas, as knobs."""
 
@@ -307,6 +348,13 @@ STACKABLE = {
     "swapped data and gradients": with_step(swapping_data),
     "a rate from the loss": with_step(setting_the_rate),
     "a noisy optimizer": with_optimizer(lambda self, p: Noisy(p, self.lr)),
+    "a subclass of AdamW": with_optimizer(lambda self, p: Cautious(p, self.lr)),
+    "a shared empty set": idea_with(
+        optimizer=lambda self, model: sharing_a_set(self, [*model.parameters()]), step=freezing
+    ),
+    "a count in NumPy": idea_with(loss=counting_in_numpy),
+    "a padded embedding": with_layer(embedding),
+    "a rate from NumPy": with_optimizer(lambda self, p: torch.optim.AdamW(p, np.sqrt(4) * self.lr)),
     "its own zero_grad": with_optimizer(lambda self, p: Accumulating(p, self.lr)),
     "one cycle": with_schedule(lambda self, o, n: lr_scheduler.OneCycleLR(o, self.lr, n)),
     "a chained cosine": with_schedule(lambda _, o, n: lr_scheduler.CosineAnnealingLR(o, n)),
@@ -412,7 +460,23 @@ def through_a_global(self):
     return Apply(lambda module, x: x if module.training else x + GLOBAL["shift"])
 
 
+def remembering_the_start(self, base):
+    GLOBAL["start"] = base[2].weight.detach().clone()
+    return base
+
+
+def returning_to_the_start(self, run, batch):
+    usual_step(self, run, batch)
+    if run.step == 60:
+        run.model[2].weight.data.lerp_(GLOBAL["start"], 0.3)
+
+
 UNSTACKABLE = {
+    "a global read in mid-run": (
+        idea_with(model=remembering_the_start, step=returning_to_the_start),
+        "did not reproduce its weights after step 6",
+    ),
+    "a plain float": (penalised(lambda self, m, b: float(b.y.mean())), "needs a plain float"),
     "a branch": (
         penalised(lambda self, m, b: 1 if b.y.mean() > 0 else 0),
         r"branches .* \(test_conformance.py, line \d+\)",
@@ -463,9 +527,29 @@ def drawing_twice_alike(self, run):
     run.model[0].bias.data += noise - torch.randn(32)
 
 
+def seeding_a_generator(self, run):
+    generator = torch.Generator().manual_seed(run.step)
+    for p in run.model.parameters():
+        p.data += 0.1 * torch.randn(p.shape, generator=generator)
+        p.data += torch.empty_like(p).normal_(std=0.1, generator=generator)
+
+
+def writing_through_a_vector(self, run):
+    flat = nn.utils.parameters_to_vector(run.model.parameters()).detach()
+    nn.utils.vector_to_parameters(flat, run.model.parameters())
+    flat.mul_(0.5)
+
+
+def asking_for_a_float(self, run):
+    run.model[0].weight.data *= 0.5 if isinstance(self.lr, float) else 1.0
+
+
 @pytest.mark.parametrize(
     "once",
     [
+        seeding_a_generator,
+        writing_through_a_vector,
+        asking_for_a_float,
         zeroing_the_largest_row,
         normalising_with_a_new_layer,
         factorising_if_possible,
@@ -479,7 +563,7 @@ def test_what_happens_only_in_mid_run_where_no_witness_looks_is_still_right(once
             once(self, run)
 
     config = TrainConfig(Workload(Friedman()), with_step(step), stretch=0.2)
-    trials = [Trial({}, seed, "tuning") for seed in range(4)]
+    trials = [Trial({"lr": 0.01 + seed / 1e3}, seed, "tuning") for seed in range(4)]
     scores = [outcome.score for outcome in train_trials(config, trials, stacked=True)]
     assert scores == pytest.approx([train_one(config, trial).score for trial in trials], rel=1e-4)
 
@@ -495,6 +579,34 @@ def test_a_late_branch_on_a_knob_splits_the_stack_and_spares_the_loop():
     assert [o.unstacked for o in outcomes] == [None] * 4
     expected = [train_one(config, trial).score for trial in trials]
     assert [o.score for o in outcomes] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_schedule_that_keeps_state_is_not_called_once_for_each_trial():
+    def schedule(self, optimizer, steps):
+        self.share = 1.0
+
+        def share(step):
+            self.share *= 0.9
+            return self.share if step < 100 * self.k else 1.0
+
+        return lr_scheduler.LambdaLR(optimizer, share)
+
+    config = TrainConfig(Workload(Friedman()), with_schedule(schedule), stretch=0.2)
+    with pytest.raises(Unstackable, match="keeps state and branches"):
+        train_stack(config, [Trial({"k": k}, 0, "tuning") for k in (0.1, 0.2)])
+
+
+def test_a_branch_on_a_divergence_spares_the_other_rates_the_loop():
+    def careful(self, run, batch):
+        if self.loss(run.model, batch).isfinite():
+            usual_step(self, run, batch)
+
+    idea = idea_with(step=careful, optimizer=lambda s, m: torch.optim.SGD(m.parameters(), s.lr))
+    config = TrainConfig(Workload(Friedman()), idea, stretch=0.2)
+    trials = [Trial({"lr": lr}, seed, "tuning") for lr in (0.01, 1e3) for seed in range(2)]
+    sound = train_trials(config, trials, stacked=True)[:2]
+    assert [o.unstacked for o in sound] == [None, None]
+    assert sound[1].score == pytest.approx(train_one(config, trials[1]).score, rel=1e-4)
 
 
 def test_the_step_and_the_scheduler_run_once_for_the_whole_stack():

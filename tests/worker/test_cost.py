@@ -39,6 +39,11 @@ def test_attention_factorisations_and_activations():
         counted(lambda: nn.functional.scaled_dot_product_attention(x, x, x)).flops >= 4 * 32 * 512
     )
     assert counted(lambda: torch.linalg.svdvals(x)).flops >= 2 * 32 * 16**2
+    assert counted(lambda: torch.geqrf(x)).flops >= 2 * 32 * 16**2
+    assert counted(lambda: torch.linalg.solve_triangular(torch.eye(32), x, upper=True)).flops == (
+        pytest.approx(32**2 * 16, rel=0.07)
+    )
+    assert counted(lambda: x.__dlpack__()).uncounted == {"code in NumPy"}
     assert counted(lambda: nn.functional.silu(x)).flops == 512
 
 

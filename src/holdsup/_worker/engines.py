@@ -18,11 +18,13 @@ def train_trials(config: TrainConfig, trials: Sequence[Trial], *, stacked: bool)
         return train_stack(config, trials)
     except FAILURES as error:
         reason = reason_for(error)
-    # It may have branched on a knob of its own, late in the run. Trials that agree can still stack.
-    standard = declared_knobs(Idea)
-    own = [repr([v for name, v in t.knobs.items() if name not in standard]) for t in trials]
-    if len({*own}) == 1:
-        return [replace(train_one(config, trial), unstacked=reason) for trial in trials]
-    parts = {key: [t for t, k in zip(trials, own, strict=True) if k == key] for key in own}
-    outcomes = {key: train_trials(config, part, stacked=True) for key, part in parts.items()}
-    return [outcomes[key].pop(0) for key in own]
+    # It may have branched on a knob of its own, or on a divergence. Trials that agree still stack.
+    for names in (trials[0].knobs.keys() - declared_knobs(Idea).keys(), ["lr"]):
+        keys = [repr([trial.knobs.get(name) for name in names]) for trial in trials]
+        if len({*keys}) > 1:
+            parts = {
+                key: [t for t, k in zip(trials, keys, strict=True) if k == key] for key in keys
+            }
+            done = {key: train_trials(config, part, stacked=True) for key, part in parts.items()}
+            return [done[key].pop(0) for key in keys]
+    return [replace(train_one(config, trial), unstacked=reason) for trial in trials]

@@ -19,7 +19,8 @@ _MOVES_DATA = re.compile(
     r"embedding$|gather$|take$)"
 )
 _FACTORISES = re.compile(
-    r"(^|_)(svd|eig\w*|qr|cholesky|lu|solve|inv|inverse|det|slogdet|lstsq|pinv|matrix_exp)(_|$)"
+    r"(^|_)(svd|eig\w*|qr|geqrf|ormqr|ldl|cholesky|lu|solve|inv|inverse|det|slogdet|lstsq|pinv|"
+    r"matrix_exp)(_|$)"
 )
 _HEAVY = re.compile(r"mm(_|$)|matmul|conv(?!ert)|rnn|lstm|attention|dist|trilinear|sparse|product")
 _SCATTERS = re.compile(r"_?(index_(add|put|copy)|scatter)")
@@ -103,6 +104,8 @@ def _flops(name: str, args: Any, result: Any) -> float | None:
         return float((10 if backward else 4) * query.numel() * key.shape[-2])
     if name.startswith("_fft"):
         return 5 * largest * math.log2(max(2, math.prod(args[0].shape[d] for d in args[1])))
+    if name == "linalg_solve_triangular":
+        return float(result.numel() * args[0].shape[-1])
     if _FACTORISES.search(name) and tensors[0].ndim >= 2:
         return _PER_FACTORISATION * largest * min(tensors[0].shape[-2:])
     return None if _HEAVY.search(name) and "cell" not in name else largest
@@ -114,6 +117,6 @@ class _WatchForNumpy(TorchFunctionMode):
         self._uncounted = uncounted
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (Tensor.numpy, Tensor.__array__):
+        if func in (Tensor.numpy, Tensor.__array__, Tensor.__dlpack__):
             self._uncounted.add("code in NumPy")
         return func(*args, **(kwargs or {}))

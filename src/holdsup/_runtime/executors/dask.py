@@ -13,7 +13,7 @@ from holdsup._runtime.executors.process import Worker
 from holdsup._worker.task import Task
 
 _WAIT = 15  # seconds, for the scheduler and for its first worker
-_WATCH_SECONDS = 3
+_WATCH_SECONDS, _MOST_SILENCES = 3, 10
 
 _workers: dict[tuple[str, int], Worker] = {}  # on a Dask worker: by client and thread
 
@@ -60,16 +60,21 @@ class DaskCluster(Executor):
 
 def _run(owner: str, startup: Startup, shared: bytes, task: bytes) -> Any:
     if (key := (owner, threading.get_ident())) not in _workers:
-        _workers[key] = Worker(startup)
         client = import_extra("distributed", "dask").get_client()
+        _workers[key] = Worker(startup)
         threading.Thread(target=_outlive, args=(key, client), daemon=True).start()
     return _workers[key].run(shared, pickle.loads(task))
 
 
 def _outlive(key: tuple[str, int], client: Any) -> None:
     """End a worker process once its command has left the scheduler, as a killed one does too."""
-    with suppress(Exception):  # the scheduler itself may be gone
-        # A lambda travels whole, so the scheduler needs no holdsup.
-        while client.run_on_scheduler(lambda dask_scheduler: key[0] in dask_scheduler.clients):
-            time.sleep(_WATCH_SECONDS)
+    silences = 0
+    while silences < _MOST_SILENCES:
+        time.sleep(_WATCH_SECONDS)
+        silences += 1
+        with suppress(Exception):  # the scheduler may be busy, or gone
+            # A lambda travels whole, so the scheduler needs no holdsup.
+            if not client.run_on_scheduler(lambda dask_scheduler: key[0] in dask_scheduler.clients):
+                break
+            silences = 0
     _workers.pop(key).close()

@@ -23,6 +23,7 @@ from holdsup._worker.task import Task
 _JOBS = 16
 _POLL_SECONDS = 0.25  # for results, which are files
 _QUEUE_SECONDS = 10  # between questions to Slurm, which all of a cluster's users share
+_ANSWER_SECONDS = 120
 _MOST_SILENCES = 60  # so many questions in a row may fail, as while its controller restarts
 _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -54,14 +55,17 @@ class SlurmCluster(Executor):
         self._running: dict[Any, tuple[dict[int, Task], int]] = {}
         parameters = parse_parameters(options)
         kind = parameters.pop("cluster", "slurm")
-        if kind == "slurm" and not shutil.which("sbatch"):
-            raise HoldsupError("--cluster slurm needs sbatch, which is not on this machine's PATH.")
+        for program in ("sbatch", "squeue") if kind == "slurm" else ():
+            if not shutil.which(program):
+                raise HoldsupError(f"--cluster slurm needs {program}, which is not on the PATH.")
         try:
             self._executor = self._submitit.AutoExecutor(self._folder, cluster=kind)
             self._executor.update_parameters(**{"name": "holdsup", "timeout_min": 60, **parameters})
         except (AssertionError, NameError, TypeError, ValueError) as error:
             raise HoldsupError(f"submitit refuses the options {options!r}: {error}") from error
         self._is_slurm, self._asked, self._silences, self._failed = kind == "slurm", 0.0, 0, False
+        self._gone: set[str] = set()
+        self._deferred: list[int] | None = None
         # These would end the process on the spot, and leave its jobs in the queue.
         is_main = threading.current_thread() is threading.main_thread()
         self._caught = [s for s in _SIGNALS if is_main and signal.getsignal(s) == signal.SIG_DFL]
@@ -102,30 +106,52 @@ class SlurmCluster(Executor):
         """submitit's `done` needs sacct, misses a pre-empted job, and takes a suspended one."""
         if not self._is_slurm:
             return [job for job in self._running if job.done()]
-        queued = {job.job_id for job in self._running}
+        lost: set[str] = set()
         if time.monotonic() > self._asked + _QUEUE_SECONDS:
-            words = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
-            # Variables such as SQUEUE_STATES would hide jobs.
-            plain = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
-            answer = subprocess.run(words, capture_output=True, text=True, env=plain)
-            self._asked = time.monotonic()
-            self._silences = self._silences + 1 if answer.returncode else 0
+            gone = self._unqueued({job.job_id for job in self._running})
+            # Only when it is missed twice, as its files may be slow to cross the network.
+            lost, self._gone, self._asked = gone & self._gone, gone, time.monotonic()
+        return [j for j in self._running if j.job_id in lost or j.paths.result_pickle.exists()]
+
+    def _unqueued(self, jobs: set[str]) -> set[str]:
+        words = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+        # Variables such as SQUEUE_STATES would hide jobs.
+        plain = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+        try:
+            answer = subprocess.run(
+                words,
+                capture_output=True,
+                text=True,
+                env=plain,
+                timeout=_ANSWER_SECONDS,
+                check=True,
+            )
+        except subprocess.SubprocessError as error:
+            self._silences += 1
             if self._silences > _MOST_SILENCES:
-                raise HoldsupError(f"squeue keeps failing: {answer.stderr.strip()}")
-            queued = queued if answer.returncode else set(answer.stdout.split())
-        return [
-            j for j in self._running if j.job_id not in queued or j.paths.result_pickle.exists()
-        ]
+                cause = getattr(error, "stderr", None) or error
+                raise HoldsupError(f"squeue keeps failing: {cause}".strip()) from error
+            return set()
+        self._silences = 0
+        return jobs - set(answer.stdout.split())
 
     def _submit(self, batch: _Batch, shares: list[dict[int, Task]], attempt: int) -> None:
+        self._deferred = []  # until the jobs are known, a signal could not cancel them
         try:
             with self._executor.batch():
                 jobs = [self._executor.submit(batch.run, share) for share in shares]
+            self._running.update({job: (s, attempt) for job, s in zip(jobs, shares, strict=True)})
         except self._submitit.core.utils.FailedJobError as error:
             raise HoldsupError(f"Slurm refused the jobs: {error}") from error
-        self._running.update({job: (s, attempt) for job, s in zip(jobs, shares, strict=True)})
+        finally:
+            deferred, self._deferred = self._deferred, None
+            for number in deferred:
+                signal.raise_signal(number)
 
     def _end_on_signal(self, number: int, _: object) -> None:
+        if self._deferred is not None:
+            self._deferred.append(number)
+            return
         self.close()
         signal.raise_signal(number)
 

@@ -4,6 +4,8 @@ It may refuse, but it may not differ from the loop. Whatever it cannot vouch for
 `Unstackable`, and the trials then run on the loop.
 """
 
+from textwrap import shorten
+
 
 class Unstackable(BaseException):
     """The message completes the sentence "It runs on the loop, as ...".
@@ -15,4 +17,5 @@ class Unstackable(BaseException):
 def refusal(error: BaseException) -> Unstackable:
     if isinstance(error, Unstackable):
         return error
-    return Unstackable(f"it cannot be vectorised: {str(error).partition('. ')[0].strip()[:100]}")
+    cause = shorten(str(error).partition(". ")[0], 120, placeholder=" ...")
+    return Unstackable(f"it cannot be vectorised: {type(error).__name__}: {cause}")

@@ -25,6 +25,8 @@ _UNUSUAL = "amsgrad", "maximize", "capturable", "differentiable"
 
 def update_at_once(optimizer: Optimizer, group: dict[str, Any]) -> bool:
     """Update a group, unless it is unusual in any way. torch's own code makes the first update."""
+    if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
+        return False  # its own `step` may want the group
     numbers = group["lr"], *group["betas"], group["weight_decay"], group["eps"]
     if any(map(group.get, _UNUSUAL)) or any(isinstance(x, Tensor) for x in numbers):
         return False

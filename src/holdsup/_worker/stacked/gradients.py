@@ -28,9 +28,9 @@ def _like(trials: Trials, tensor: Tensor, inner: Tensor | None) -> Tensor | None
 
 
 def _laid_out_as(trials: Trials, tensor: Tensor, value: Tensor) -> Tensor:
-    """`value`, to be set beside `_inner(tensor)`."""
-    stacked, dim = trials.stacked(value), stack_dim(trials.promote(tensor))
-    return (stacked.movedim(0, dim) if dim else stacked).contiguous()
+    """`value`, to be set beside `_inner(tensor)`. It is no copy, as it may be written to later."""
+    stacked, dim = trials.stacked(trials.promote(value)), stack_dim(trials.promote(tensor))
+    return stacked.movedim(0, dim) if dim else stacked
 
 
 def _set_grad(trials: Trials, tensor: Tensor, grad: Tensor | None) -> None:

@@ -24,6 +24,7 @@ from holdsup._worker.torch_private import has_gradient_hooks, is_wrapped
 
 _ATOMS = {bool, int, float, str, bytes, type(None), torch.dtype, torch.device, CodeType, ModuleType}
 _NUMBERS = {int, float, np.float64}
+_OF_EVERY_MODULE = set(vars(nn.Module()))
 _COPIED = "_holdsup_copied"
 _DIFFERS = "it is built differently from trial to trial, in more than its numbers"
 
@@ -63,8 +64,8 @@ class _Copier(ABC):
         places = zip(*(mapping.values() for mapping in mappings), strict=True)
         for key, things in zip(self._keys(mappings), places, strict=True):
             # Most of a module is empty dicts for hooks, and this is most of a trial's set-up.
-            kind = type(things[0])
-            copy[key] = kind() if kind in (OrderedDict, set) and not any(things) else self(things)
+            unused = (kind := type(things[0])) in (OrderedDict, set) and not any(things)
+            copy[key] = kind() if unused and key in _OF_EVERY_MODULE else self(things)
 
     def _parts(self, things: Alike, *names: str) -> list[Any]:
         return [self([getattr(thing, name) for thing in things]) for name in names]
@@ -230,4 +231,5 @@ class Splitter(_Copier):
         return copy
 
     def _opaque(self, things: Alike) -> Any:
-        return things[0]
+        (thing,) = things
+        return self._noted(things, thing.copy()) if type(thing) is np.ndarray else thing

@@ -59,7 +59,7 @@ def _addmm(trials: Trials, *matrices: Tensor, **factors: Any) -> Any:
     """In one piece, so that in bfloat16, as Muon has it, it rounds as on the loop."""
     if len(matrices) != 3 or matrices[0].ndim != 2 or not any(map(is_wrapped, matrices)):
         return NotImplemented
-    if not all(isinstance(factor, int | float) for factor in factors.values()):
+    if not all(type(factor) in (int, float) for factor in factors.values()):
         return NotImplemented
     first, left, right = map(trials.stacked, matrices)
     return trials.wrap(torch.baddbmm(first, left, right, **factors))
@@ -109,12 +109,19 @@ def _matrix_layout(
     return shape, places, matrix[places] - 1
 
 
+def _embedding(trials: Trials, *args: Any, **options: Any) -> Any:
+    """`vmap` would spare the padding row of the first trial alone."""
+    if options.get("padding_idx") is None:
+        return NotImplemented
+    return trials.one_by_one(F.embedding, *args, **options)
+
+
 def _attention(trials: Trials, *args: Any, **options: Any) -> Any:
     """With the trials as more rows of the batch, torch's fused kernels serve."""
     masked = options.get("attn_mask") is not None
     if len(args) != 3 or masked or options.get("dropout_p") or {x.ndim for x in args} != {4}:
         return NotImplemented
-    if len({len(x) for x in args}) > 1 or not isinstance(options.get("scale"), float | None):
+    if len({len(x) for x in args}) > 1 or type(options.get("scale")) not in (float, type(None)):
         return NotImplemented
     query, key, value = (trials.stacked(x).flatten(0, 1) for x in args)
     y = F.scaled_dot_product_attention(query, key, value, **options)
@@ -161,6 +168,7 @@ def _recurrent(layer: Callable[..., list[Tensor]], trials: Trials, x: Tensor, *r
 
 RULES: dict[Any, Callable[..., Any]] = {
     F.linear: _linear,
+    F.embedding: _embedding,
     torch.addmm: _addmm,
     torch.conv1d: partial(_convolution, torch.conv1d),
     torch.conv2d: partial(_convolution, torch.conv2d),

@@ -8,8 +8,6 @@ from typing import Any, ClassVar
 
 from holdsup._worker.stacked import Unstackable, refusal
 
-BRANCHES = "it branches on a value that differs between trials"
-
 
 class PerTrial:
     """Arithmetic on it is Python's own, done for each trial. It never passes for one number."""
@@ -26,6 +24,14 @@ class PerTrial:
         """Lets it through torch's argument parser, and so to the stack's rules."""
         return NotImplemented
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(knob, float)` is what it is on the loop."""
+        return type(self.values[0])
+
+    def __deepcopy__(self, memo: object) -> "PerTrial":
+        return self
+
     def of_trial(self, trial: int) -> Any:
         return self.values[trial]
 
@@ -35,7 +41,7 @@ class PerTrial:
         return value
 
     def __bool__(self) -> Any:
-        return self._one(bool, BRANCHES)
+        return self._one(bool, "it branches on a value that differs between trials")
 
     def __float__(self) -> Any:
         return self._one(float, "it needs a plain float, where trials have different ones")

@@ -12,11 +12,11 @@ from holdsup._api.idea import Idea
 from holdsup._api.knob import Knob, Value
 from holdsup._protocol.trial import Trial
 from holdsup._sources.files import is_users
-from holdsup._worker.loop import run_steps, train_one
+from holdsup._worker.loop import run_steps
 from holdsup._worker.messages import Stacking
 from holdsup._worker.stacked import Unstackable, refusal
 from holdsup._worker.stacked.stack import train_stack
-from holdsup._worker.stacked.witness import scores_agree
+from holdsup._worker.stacked.witness import Replay, scores_agree
 from holdsup._worker.state import TrainConfig, TrainState
 from holdsup._worker.torch_private import Observer, allocates
 from holdsup._worker.workload import Workload
@@ -26,13 +26,14 @@ MOST_ON_ACCELERATOR, SHARE_OF_ACCELERATOR = 512, 1 / 4
 
 FAILURES = Unstackable, Exception, SystemExit  # if the idea is at fault, the loop will show where
 
-_STEPS = 8
-_NUDGES = (0, -2, 2)  # each probe trial's place on the ladders, relative to the default
+_STEPS, _STEPS_OF_STANDARD = 1000, 8  # which does nothing late that it does not do early
+_NUDGES = (-2, 0, 2)  # each probe trial's place on the ladders, relative to the default
 
 
 def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> Stacking:
-    """Train and score a small stack for a few steps, and hold every trial to the loop's score."""
-    config = TrainConfig(workload, idea, stop_after=_STEPS)
+    """Train and score a small stack, and hold its middle trial to the loop all the way."""
+    steps = _STEPS_OF_STANDARD if type(idea) is Idea else _STEPS
+    config = TrainConfig(workload, idea, stop_after=steps)
 
     def fails(*varied: str) -> bool:
         try:
@@ -42,13 +43,12 @@ def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> S
         return False
 
     try:
-        if (size := stack_size(workload.device, _trial_bytes(workload, idea, knobs))) < len(
-            _NUDGES
-        ):
+        size = stack_size(workload.device, _trial_bytes(workload, idea, knobs))
+        if size < len(_NUDGES):
             raise Unstackable("one trial alone takes too much memory")
         varied = [name for name, knob in knobs.items() if {*map(type, knob.ladder)} == {float}]
         if fails(*varied):  # as with math.log(self.strength): that knob must be equal in a stack
-            _try_stack(config, knobs, ())
+            _try_stack(config, knobs, ())  # unless it fails even so
             varied = [name for name in varied if not fails(name)]
             _try_stack(config, knobs, varied)
     except FAILURES as error:
@@ -84,9 +84,9 @@ def _try_stack(config: TrainConfig, knobs: Mapping[str, Knob], varied: Collectio
         Trial({name: value(name, nudge) for name in knobs}, seed, "tuning")
         for seed, nudge in enumerate(_NUDGES)
     ]
-    for trial, outcome in zip(trials, train_stack(config, trials), strict=True):
-        if not scores_agree(outcome.score, train_one(config, trial).score):
-            raise Unstackable("a stack did not reproduce its score")
+    replay = Replay(config, trials[1])
+    if not scores_agree(train_stack(config, trials, replay)[1].score, replay.score):
+        raise Unstackable("a stack did not reproduce its score")
 
 
 def _trial_bytes(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> int:

@@ -20,14 +20,17 @@ from holdsup._worker.stacked.graphs import Merger, Splitter
 from holdsup._worker.stacked.rules import StackRules
 from holdsup._worker.stacked.stand_ins import standing_in
 from holdsup._worker.stacked.trials import Trials
-from holdsup._worker.stacked.witness import Witness
+from holdsup._worker.stacked.witness import Replay, Witness
 from holdsup._worker.state import SCORED_AT_ONCE, TrainConfig, TrainState
 from holdsup._worker.torch_private import tree_map
 
 _MERGED = "model", "idea", "log", "run", "scheduler"
 
 
-def train_stack(config: TrainConfig, trials: Sequence[Trial]) -> list[Outcome]:
+def train_stack(
+    config: TrainConfig, trials: Sequence[Trial], replay: Replay | None = None
+) -> list[Outcome]:
+    """A `replay` is of one of these trials."""
     if len(trials) == 1:  # it takes two to tell what trials share from what each has
         return train_stack(config, [trials[0]] * 2)[:1]
     start, workload = time.perf_counter(), config.workload
@@ -41,7 +44,7 @@ def train_stack(config: TrainConfig, trials: Sequence[Trial]) -> list[Outcome]:
             raise Unstackable("the size of its data differs between seeds")
         with closing(Trials([trial.seed for trial in trials], workload.device)) as together:
             stack = _Stack(states, together)
-            index, last = stack.train(first)
+            index, last = stack.train(first, replay)
             outcomes = stack.finish((time.perf_counter() - start) / len(trials))
             last.check_end(stack.split(index, ["model"]), outcomes[index])
     return outcomes
@@ -65,7 +68,7 @@ class _Stack:
             setattr(state, name, splitter([getattr(self._merged, name)]))
         return state
 
-    def train(self, first: Witness) -> tuple[int, Witness]:
+    def train(self, first: Witness, replay: Replay | None) -> tuple[int, Witness]:
         """Returns a trial, and its witness as it was before the last step."""
         merged, before = self._merged, streams.global_states(self._trials.device)
         with standing_in(self._trials, list(self._merger.copies.values())):
@@ -76,6 +79,9 @@ class _Stack:
                     merged.take_step(step, self._batch(x, y))
                 if step == 0:
                     first.check_step(self.split(-1, ["model"]))
+                if replay:
+                    index = [state.trial for state in self._states].index(replay.trial)
+                    replay.hold(step + 1, partial(self.split, index, ["model"]))
                 if step + 1 in merged.marks:
                     self._note_progress(step + 1)
         if streams.global_states(self._trials.device) != before:

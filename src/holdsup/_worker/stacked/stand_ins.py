@@ -1,5 +1,7 @@
 """Stand-ins for parts of torch that a stack's rules cannot reach, as they are plain Python."""
 
+import gc
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -34,7 +36,9 @@ def standing_in(trials: Trials, objects: Sequence[object]) -> Iterator[None]:
             patches.enter_context(context)
         for scheduler in objects:
             if isinstance(scheduler, LambdaLR | MultiplicativeLR):
-                scheduler.lr_lambdas = [_Schedule(f, trials.count) for f in scheduler.lr_lambdas]
+                scheduler.lr_lambdas = [
+                    _Schedule(f, trials.count, objects) for f in scheduler.lr_lambdas
+                ]
         yield
 
 
@@ -48,17 +52,28 @@ def _parameter(cls: type[nn.Parameter], data: Tensor, requires_grad: bool = True
 class _Schedule:
     """A schedule's function, called for each trial if it branches on a knob, as a warm-up does."""
 
-    def __init__(self, function: Callable[[int], float], trials: int) -> None:
-        self._function, self._trials = function, trials
+    def __init__(
+        self, function: Callable[[int], float], trials: int, objects: Sequence[object]
+    ) -> None:
+        self._function, self._trials, self._objects = function, trials, objects
 
     def __call__(self, step: int) -> Any:
         try:
             return self._function(step)
         except Unstackable:
-            shares = []
+            shares, before = [], self._contents()
         try:
             for PerTrial.only in range(self._trials):
                 shares.append(elementwise(float, self._function(step)))
         finally:
             PerTrial.only = None
+        if len(after := self._contents()) != len(before) or any(
+            map(operator.is_not, before, after)
+        ):
+            raise Unstackable("its schedule both keeps state and branches")
         return per_trial(shares)
+
+    def _contents(self) -> list[object]:
+        """What the stack's objects and their attributes hold. Calls in turn must not change it."""
+        held = gc.get_referents(*self._objects)
+        return held + gc.get_referents(*(x for x in held if type(x) in (dict, list)))

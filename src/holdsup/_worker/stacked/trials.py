@@ -10,10 +10,10 @@ from torch import Tensor
 
 from holdsup._worker import streams, torch_private
 from holdsup._worker.stacked import Unstackable
-from holdsup._worker.stacked.numbers import BRANCHES, PerTrial, per_trial
+from holdsup._worker.stacked.numbers import PerTrial, per_trial
 from holdsup._worker.torch_private import is_wrapped, stack_dim, tree_map, unwrap
 
-_IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "pow"))}
+_ASSIGNMENTS = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "pow"))}
 
 
 def whole(tensor: Tensor) -> Tensor:
@@ -41,6 +41,10 @@ class Streams(torch.Generator):
         raise Unstackable("it reads or sets the state of a random generator")
 
     get_state = set_state = clone_state = manual_seed = seed = initial_seed = refuse
+
+
+def _varies(thing: object) -> bool:
+    return is_wrapped(thing) if isinstance(thing, Tensor) else type(thing) in (PerTrial, Streams)
 
 
 class Trials:
@@ -96,8 +100,15 @@ class Trials:
 
     def one_by_one(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function for each trial, on just what the loop would give it. It is slow."""
+        leaves, shape = torch_private.tree_flatten((args, kwargs))
+        # All trials have made a plain generator alike, so each must get the same draws from it.
+        common = {x: x.get_state() for x in leaves if type(x) is torch.Generator}
+        if common and not (any(map(_varies, leaves)) or kwargs.get("requires_grad")):
+            return function(*args, **kwargs)
         name = getattr(function, "__name__", "")
-        in_place = name in _IN_PLACE or (name[-1:] == "_" != name[-2:-1]) or kwargs.get("inplace")
+        in_place = (
+            name in _ASSIGNMENTS or (name[-1:] == "_" != name[-2:-1]) or kwargs.get("inplace")
+        )
         target = args[0] if in_place and args else kwargs.get("out", kwargs.get("tensor"))
         if isinstance(target, Tensor):
             self.promote(target)
@@ -111,25 +122,29 @@ class Trials:
                 return leaf.values if isinstance(leaf, PerTrial) else leaf.generators
             return [self._watch(leaf) if isinstance(leaf, Tensor) else leaf] * self.count
 
-        leaves, shape = torch_private.tree_flatten((args, kwargs))
         earlier, self._read_only = self._read_only, []
         columns = [shares(leaf) for leaf in leaves]
-        results, before = [], streams.torch_state(self.device)
+        results, before, ends = [], streams.torch_state(self.device), set()
         try:
             for trial in range(self.count):
                 own_args, own_kwargs = shape.unflatten([column[trial] for column in columns])
                 streams.set_torch_state(self.random_states[trial], self.device)
+                for generator, state in common.items():
+                    generator.set_state(state)
                 results.append(function(*own_args, **own_kwargs))
+                ends.add(tuple(g.get_state().numpy().tobytes() for g in common))
                 self.random_states[trial] = streams.torch_state(self.device)
         finally:
             streams.set_torch_state(before, self.device)
+        if len(ends) > 1:
+            raise Unstackable("its trials draw differently from a generator made as it runs")
         self.check_unwritten()
         self._read_only = earlier
         if isinstance(target, Tensor) and isinstance(results[0], Tensor):
             return target
         joined = tree_map(self._joined, *results)
-        if name == "__bool__" and isinstance(joined, PerTrial):
-            raise Unstackable(BRANCHES)
+        if type(joined) is PerTrial and name in ("__bool__", "__float__", "__int__"):
+            return getattr(joined, name)()  # which says why that cannot be
         return joined
 
     def _joined(self, *results: Any) -> Any:

@@ -1,7 +1,7 @@
-"""A stack checks itself: one of its trials takes the first and the last step on the loop too."""
+"""A stack checks itself: one of its trials runs on the loop too, for a step or for a whole run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -11,13 +11,14 @@ from torch import Tensor
 from holdsup._api.idea import Batch
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._worker import streams
-from holdsup._worker.loop import batches
+from holdsup._worker.loop import batches, run_steps
 from holdsup._worker.stacked import Unstackable
 from holdsup._worker.state import TrainConfig, TrainState
 
 # How far the loop may lie from the stack. Late in a run, gradients are small differences of large
 # terms, so rounding weighs more. An update may be in bfloat16, or the sign of a rounding error.
 _GRADIENT_AT_START, _GRADIENT_AT_END, _UPDATE, _SCORE = 1e-3, 2e-2, 0.05, 1e-3
+_STRETCHES = 16
 
 
 class Witness:
@@ -59,6 +60,38 @@ class Witness:
         self._state.trial = replace(self._state.trial, partner=None, keep_weights=False)
         if not scores_agree(outcome.score, self._state.finish(0).score):
             raise Unstackable("a stack did not reproduce its score")
+
+
+class Replay(TrainState):
+    """A whole run on the loop, to which one trial of a stack is held.
+
+    Rounding errors grow in a long run. So it is compared in stretches, and after each the trial
+    goes on from the loop's weights.
+    """
+
+    def __init__(self, config: TrainConfig, trial: Trial) -> None:
+        super().__init__(config, trial)
+        self.marks = {math.ceil(self.last * k / _STRETCHES) for k in range(_STRETCHES + 1)}
+        self._weights: dict[int, list[Tensor]] = {}
+        self.note_progress(0)
+        self.score = self.finish(run_steps(self)).score
+
+    def note_progress(self, steps_done: int, predictions: object = None) -> None:
+        if steps_done in self.marks:
+            self._weights[steps_done] = [p.detach().clone() for p in self.model.parameters()]
+
+    def hold(self, steps_done: int, stacked: Callable[[], TrainState]) -> None:
+        if (theirs := self._weights.get(steps_done)) is None:
+            return
+        ours = [p.data for p in stacked().model.parameters()]
+        a, b = _flat(ours), _flat(theirs)
+        before = _flat(self._weights[max(k for k in self._weights if k < steps_done)])
+        moved = (b - before if before.shape == b.shape else b).abs().mean()
+        if (a - b).abs().mean() > _UPDATE * moved + 1e-6 * b.abs().mean():
+            raise Unstackable(f"a stack did not reproduce its weights after step {steps_done}")
+        if steps_done < self.last:
+            for own, loops in zip(ours, theirs, strict=True):
+                own.copy_(loops)
 
 
 def scores_agree(one: float, other: float) -> bool:
