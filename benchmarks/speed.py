@@ -108,7 +108,7 @@ def trial_row(name):
     workload = plain_loop.workload_of(name)
     config, stack = full_stack(workload, Idea())
     seeds, rates = [t.seed for t in stack], [t.knobs["lr"] for t in stack]
-    sizes = [len(stack), *(size for size in (128, 64, 32) if size < len(stack))]
+    sizes = [len(stack), *(size for size in (64, 32) if size < len(stack))]
     peers = [jax_peer.stack_trainer(name, workload, seeds[:n], rates[:n]) for n in sizes]
     sides = [
         lambda: [plain_loop.train(workload, seed, rates[0]) for seed in range(4)],
@@ -118,7 +118,7 @@ def trial_row(name):
     ours = [outcome.score for outcome in (sides[0](), sides[1]())[1]]
     assert np.median(np.abs(peers[0]() / ours - 1)) < 0.01, "the peer must train the same thing"
     gc.freeze()  # as a worker does after its imports
-    seconds = in_turn(*sides, *peers, repeats=7)
+    seconds = in_turn(*sides, *peers, repeats=5)
     plain, stacked, *warm = np.divide(seconds, [4, len(stack), *sizes]) * 1e3
     return [
         *(f"`{name}`", f"{plain:.0f}", f"{stacked:.1f} ({len(stack)})", f"{plain / stacked:.1f}×"),

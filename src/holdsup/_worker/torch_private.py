@@ -55,6 +55,12 @@ def has_gradient_hooks(thing: object) -> bool:
     return isinstance(thing, nn.Module) and bool(thing._backward_hooks or thing._backward_pre_hooks)
 
 
+def runs_only_its_forward(module: nn.Module) -> bool:
+    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks
+    everywhere = nn.modules.module._has_any_global_hook()  # type: ignore[no-untyped-call]
+    return not (any(hooks) or everywhere or "forward" in vars(module))
+
+
 def lend_globals(module: str, **names: Callable[..., Any]) -> Any:
     """A context in which one of torch's modules finds these under a built-in's or its own name."""
     return patch.dict(vars(sys.modules[f"torch.{module}"]), names)

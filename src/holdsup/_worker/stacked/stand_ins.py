@@ -16,7 +16,12 @@ from holdsup._worker.stacked import Unstackable
 from holdsup._worker.stacked.adam import update_at_once
 from holdsup._worker.stacked.numbers import PerTrial, elementwise, per_trial
 from holdsup._worker.stacked.trials import Streams, Trials
-from holdsup._worker.torch_private import before_adam, is_wrapped, lend_globals
+from holdsup._worker.torch_private import (
+    before_adam,
+    is_wrapped,
+    lend_globals,
+    runs_only_its_forward,
+)
 
 
 @contextmanager
@@ -31,6 +36,7 @@ def standing_in(trials: Trials, objects: Sequence[object]) -> Iterator[None]:
             ),
             lend_globals("nn.utils.clip_grad", float=partial(elementwise, float)),
             patch.object(torch, "set_rng_state", Streams.refuse),  # as `fork_rng` does
+            patch.object(nn.Sequential, "forward", _in_sequence),
             patch.object(nn.Parameter, "__new__", staticmethod(_parameter)),
         ):
             patches.enter_context(context)
@@ -40,6 +46,16 @@ def standing_in(trials: Trials, objects: Sequence[object]) -> Iterator[None]:
                     _Schedule(f, trials.count, objects) for f in scheduler.lr_lambdas
                 ]
         yield
+
+
+def _in_sequence(layers: nn.Sequential, input: Any) -> Any:
+    """A ReLU overwrites a layer's result that nothing else has seen, which spares the cache."""
+    unseen = False
+    for layer in layers:
+        plain = runs_only_its_forward(layer)
+        input = input.relu_() if unseen and plain and type(layer) is nn.ReLU else layer(input)
+        unseen = plain and type(layer) is nn.Linear
+    return input
 
 
 def _parameter(cls: type[nn.Parameter], data: Tensor, requires_grad: bool = True) -> Tensor:
