@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 quick: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

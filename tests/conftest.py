@@ -1,9 +1,13 @@
+import os
 import signal
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+
+# As in a worker. With more, the threads of tests that run side by side spin against each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 TINY_TRACK = """
 import torch
@@ -108,7 +112,6 @@ def numbers():
 def seeded():
     import torch
 
-    torch.set_num_threads(1)
     torch.manual_seed(0)
 
 

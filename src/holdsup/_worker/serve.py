@@ -33,6 +33,7 @@ def serve(imports: list[str]) -> None:
     while True:
         pickle.dump(reply, replies)
         replies.flush()
+        gc.collect()  # a finished stack is a few objects in a cycle, which hold hundreds of MB
         new, task = pickle.loads(inbox.get())
         try:
             shared = shared if new is None else pickle.loads(new)
