@@ -28,6 +28,7 @@ FAILURES = Unstackable, Exception, SystemExit  # if the idea is at fault, the lo
 
 _STEPS, _STEPS_OF_STANDARD = 1000, 8  # which does nothing late that it does not do early
 _NUDGES = (-2, 0, 2)  # each probe trial's place on the ladders, relative to the default
+_HELD = _NUDGES.index(0)  # the same trial whichever knobs vary, so one replay serves every try
 
 
 def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> Stacking:
@@ -37,7 +38,7 @@ def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> S
 
     def fails(*varied: str) -> bool:
         try:
-            _try_stack(config, knobs, varied)
+            _try_stack(replay, knobs, varied)
         except FAILURES:
             return True
         return False
@@ -46,11 +47,12 @@ def stacking_for(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> S
         size = stack_size(workload.device, _trial_bytes(workload, idea, knobs))
         if size < len(_NUDGES):
             raise Unstackable("one trial alone takes too much memory")
+        replay = Replay(config, _probe_trial(knobs, (), _HELD))
         varied = [name for name, knob in knobs.items() if {*map(type, knob.ladder)} == {float}]
         if fails(*varied):  # as with math.log(self.strength): that knob must be equal in a stack
-            _try_stack(config, knobs, ())  # unless it fails even so
+            _try_stack(replay, knobs, ())  # unless it fails even so
             varied = [name for name in varied if not fails(name)]
-            _try_stack(config, knobs, varied)
+            _try_stack(replay, knobs, varied)
     except FAILURES as error:
         raise Unstackable(reason_for(error)) from error
     return Stacking(size, tuple(name for name in knobs if name not in varied))
@@ -74,24 +76,23 @@ def reason_for(error: BaseException) -> str:
     return reason + "".join(f" ({Path(f.filename).name}, line {f.lineno})" for f in frames[-1:])
 
 
-def _try_stack(config: TrainConfig, knobs: Mapping[str, Knob], varied: Collection[str]) -> None:
-    def value(name: str, nudge: int) -> Value:
+def _probe_trial(knobs: Mapping[str, Knob], varied: Collection[str], index: int) -> Trial:
+    def value(name: str) -> Value:
         ladder = knobs[name].ladder
-        position = ladder.index(knobs[name].default) + (nudge if name in varied else 0)
+        position = ladder.index(knobs[name].default) + (_NUDGES[index] if name in varied else 0)
         return ladder[min(max(position, 0), len(ladder) - 1)]
 
-    trials = [
-        Trial({name: value(name, nudge) for name in knobs}, seed, "tuning")
-        for seed, nudge in enumerate(_NUDGES)
-    ]
-    replay = Replay(config, trials[1])
-    if not scores_agree(train_stack(config, trials, replay)[1].score, replay.score):
+    return Trial({name: value(name) for name in knobs}, index, "tuning")
+
+
+def _try_stack(replay: Replay, knobs: Mapping[str, Knob], varied: Collection[str]) -> None:
+    trials = [_probe_trial(knobs, varied, index) for index in range(len(_NUDGES))]
+    if not scores_agree(train_stack(replay.config, trials, replay)[_HELD].score, replay.score):
         raise Unstackable("a stack did not reproduce its score")
 
 
 def _trial_bytes(workload: Workload, idea: Idea, knobs: Mapping[str, Knob]) -> int:
-    trial = Trial({name: knob.default for name, knob in knobs.items()}, 0, "tuning")
-    state = TrainState(TrainConfig(workload, idea, stop_after=1), trial)
+    state = TrainState(TrainConfig(workload, idea, stop_after=1), _probe_trial(knobs, (), 0))
     with _Allocations() as allocations:
         run_steps(state)
     weights = sum(parameter.nbytes for parameter in state.model.parameters())

@@ -71,6 +71,7 @@ class _Stack:
     def train(self, first: Witness, replay: Replay | None) -> tuple[int, Witness]:
         """Returns a trial, and its witness as it was before the last step."""
         merged, before = self._merged, streams.global_states(self._trials.device)
+        held = [state.trial for state in self._states].index(replay.trial) if replay else 0
         with standing_in(self._trials, list(self._merger.copies.values())):
             for step, (x, y) in enumerate(islice(self._batches(), merged.last)):
                 if step == merged.last - 1:
@@ -80,8 +81,7 @@ class _Stack:
                 if step == 0:
                     first.check_step(self.split(-1, ["model"]))
                 if replay:
-                    index = [state.trial for state in self._states].index(replay.trial)
-                    replay.hold(step + 1, partial(self.split, index, ["model"]))
+                    replay.hold(step + 1, partial(self.split, held, ["model"]))
                 if step + 1 in merged.marks:
                     self._note_progress(step + 1)
         if streams.global_states(self._trials.device) != before:
