@@ -115,7 +115,8 @@ def trial_row(name):
         lambda: train_stack(config, stack),
     ]
     cold, *_ = map(timed, peers)
-    ours = [outcome.score for outcome in (sides[0](), sides[1]())[1]]
+    sides[0]()  # to warm it up
+    ours = [outcome.score for outcome in sides[1]()]
     assert np.median(np.abs(peers[0]() / ours - 1)) < 0.01, "the peer must train the same thing"
     gc.freeze()  # as a worker does after its imports
     seconds = in_turn(*sides, *peers, repeats=5)

@@ -46,7 +46,8 @@ def _versions(studies: Sequence[Report]) -> list[int]:
         assert study.idea
         marks = study.idea.fingerprint, study.idea.syntax or study.idea.fingerprint
         versions.append(next((first[mark] for mark in marks if mark in first), index))
-        first = dict.fromkeys(marks, versions[-1]) | first
+        for mark in marks:
+            first.setdefault(mark, versions[-1])
     return versions
 
 

@@ -22,9 +22,9 @@ def train_trials(config: TrainConfig, trials: Sequence[Trial], *, stacked: bool)
     for names in (trials[0].knobs.keys() - declared_knobs(Idea).keys(), ["lr"]):
         keys = [repr([trial.knobs.get(name) for name in names]) for trial in trials]
         if len({*keys}) > 1:
-            parts = {
-                key: [t for t, k in zip(trials, keys, strict=True) if k == key] for key in keys
-            }
+            parts: dict[str, list[Trial]] = {}
+            for key, trial in zip(keys, trials, strict=True):
+                parts.setdefault(key, []).append(trial)
             done = {key: train_trials(config, part, stacked=True) for key, part in parts.items()}
             return [done[key].pop(0) for key in keys]
     return [replace(train_one(config, trial), unstacked=reason) for trial in trials]

@@ -24,6 +24,7 @@ from holdsup._worker.blame import blaming
 from holdsup._worker.engines import train_trials
 from holdsup._worker.fingerprints import arm_fingerprint, track_fingerprint
 from holdsup._worker.loaded import LoadedArm, LoadedStudy, software
+from holdsup._worker.loop import train_one
 from holdsup._worker.messages import ArmFacts, Preflight, PreflightOptions, Stacking, TrackFacts
 from holdsup._worker.stacked import Unstackable
 from holdsup._worker.stacked.probe import stacking_for
@@ -103,7 +104,7 @@ def _stacking(
             return None, str(reason)
         with loaded.blaming(arm):  # a plain mistake is the better news
             config = TrainConfig(loaded.workload, arm.idea, stop_after=_REHEARSAL_STEPS)
-            train_trials(config, [_default_trial(loaded, arm)], stacked=False)
+            train_one(config, _default_trial(loaded, arm))
         message = f"{arm.name} cannot be stacked, as {reason}. Use --engine auto or loop."
         raise HoldsupError(message) from None
 

@@ -31,13 +31,13 @@ def launch(_: None, run: Launch) -> list[Outcome]:
     start = time.perf_counter()
     # Under a name of its own until it is read: another command may share the store.
     partial = run.log.with_suffix(f".{os.getpid()}.running")
-    with writing(run.log), partial.open("wb") as log:
-        try:
-            status = subprocess.call(run.words, cwd=run.folder, stdout=log, stderr=log)
-        except OSError as error:
-            raise HoldsupError(f"Cannot run {shlex.join(run.words)}: {error}") from error
+    with writing(run.log):
+        with partial.open("wb") as log:
+            try:
+                status = subprocess.call(run.words, cwd=run.folder, stdout=log, stderr=log)
+            except OSError as error:
+                raise HoldsupError(f"Cannot run {shlex.join(run.words)}: {error}") from error
         seconds = time.perf_counter() - start
-        log.close()
         output = partial.read_text(encoding="utf-8", errors="replace")
         partial.replace(run.log)
     try:

@@ -170,9 +170,8 @@ class TrainState:
             log=self.log,
             generator=generator(seed, "idea", device),
         )
-        with torch.backends.cudnn.flags(
-            enabled=False
-        ):  # it has no backward pass for an RNN in eval
+        # cuDNN has no backward pass for an RNN in eval mode.
+        with torch.backends.cudnn.flags(enabled=False):
             return listed_checks("signature", self.idea.signature(trained))
 
 

@@ -56,7 +56,7 @@ def has_gradient_hooks(thing: object) -> bool:
 
 
 def runs_only_its_forward(module: nn.Module) -> bool:
-    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks
+    hooks = module._forward_hooks, module._forward_pre_hooks, has_gradient_hooks(module)
     everywhere = nn.modules.module._has_any_global_hook()
     return not (any(hooks) or everywhere or "forward" in vars(module))
 
