@@ -174,6 +174,13 @@ def test_two_papers_ideas_of_one_title_are_filed_apart(answering, proposal):
     ]
 
 
+def test_ideas_of_one_title_in_one_answer_are_filed_apart(answering, proposal):
+    other = proposal.replace("Penalise large", "Reward large")
+    paths = holdsup.propose("paper.md", agent=answering(proposal + proposal + other))
+    names = [read_hypothesis(path).name for path in paths]
+    assert names == ["ridge-shrink-the-outputs", "ridge-shrink-the-outputs-2"]
+
+
 @pytest.mark.parametrize("name", bundled_baselines())
 def test_a_hypothesis_may_name_a_bundled_baseline(answering, proposal, name):
     answer = proposal.replace("track: tabular", f"track: dynamics\nbaseline: {name}")

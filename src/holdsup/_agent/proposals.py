@@ -65,11 +65,13 @@ def draw_hypotheses(
         hypotheses = _ask(agent, paper, count, proposal.folder)
     except _NothingToTest as reason:
         proposal.refusal = str(reason)
+    taken = {name_of(k.title or "") for k in known if k.paper not in (None, paper.name)}
     for hypothesis in hypotheses:
         hypothesis.repeats = next((k.title for k in known if _alike(hypothesis, k)), None)
         if hypothesis.repeats:
             _say(f"Warning: {hypothesis.title!r} repeats the stored {hypothesis.repeats!r}.")
-        _retitle(hypothesis, known)
+        _retitle(hypothesis, taken)
+        taken.add(hypothesis.name)
         known.append(hypothesis)
     proposal.hypotheses = [hypothesis.markdown() for hypothesis in hypotheses]
     proposal.save()  # before the copies, which a repeat of an unfinished proposal would resemble
@@ -77,10 +79,9 @@ def draw_hypotheses(
     return proposal
 
 
-def _retitle(hypothesis: Hypothesis, known: list[About]) -> None:
-    """Studies are filed under the title, and two papers' ideas are not versions of each other."""
-    others = (k for k in known if k.paper not in (None, hypothesis.paper))
-    taken, title, numbers = {name_of(k.title or "") for k in others}, hypothesis.title, counting(2)
+def _retitle(hypothesis: Hypothesis, taken: set[str]) -> None:
+    """Studies are filed under the title, where another idea would pass for a version of it."""
+    title, numbers = hypothesis.title, counting(2)
     while hypothesis.name in taken:
         hypothesis.title = f"{title[:54]} ({next(numbers)})"
 
@@ -121,7 +122,7 @@ def _ask(agent: Agent, paper: Paper, count: int, log: Path) -> list[Hypothesis]:
 
 def _read_answer(answer: str, paper: Paper, count: int) -> tuple[list[Hypothesis], str]:
     """The valid hypotheses, and what is wrong with the others."""
-    blocks = _tagged("hypothesis", answer)
+    blocks = [*dict.fromkeys(_tagged("hypothesis", answer))]
     if not blocks:
         if reasons := _tagged("nothing", answer):
             raise _NothingToTest(printable(reasons[-1][:1000]))

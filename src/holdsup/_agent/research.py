@@ -71,7 +71,7 @@ class Research:
         if proposal.refusal is not None:
             reason = f"The agent found no idea to test: {proposal.refusal}"
             dossier.omission = Omission(reason=reason, failed=False)
-        for hypothesis in map(parse_hypothesis, dict.fromkeys(proposal.hypotheses)):
+        for hypothesis in map(parse_hypothesis, proposal.hypotheses):
             dossier.leads.append(lead := Lead(hypothesis, self._ledger.attempts(hypothesis.name)))
             for attempt in lead.earlier:
                 if attempt.question == self._question(lead) and attempt.state in _STANDING:
