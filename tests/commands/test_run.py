@@ -1,5 +1,7 @@
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,6 +89,17 @@ def test_a_class_in_memory_runs_on_workers_against_a_named_baseline(write):
     assert report.verdict == "helps"
     assert "baseline Slow" in report.summary
     assert "rate_fixed" in {warning.code for warning in report.warnings}
+
+
+def test_packages_installed_on_pythonpath_are_not_the_users_code(write, tmp_path):
+    """Or NumPy, as a cluster's module provides it, would be imported anew for each study."""
+    write("lib/pkg-1.dist-info/RECORD", "pkg/__init__.py,,\n")
+    write("lib/mine.egg-info/SOURCES.txt", "mine.py\n")
+    paths = [tmp_path / write(f"lib/{name}", "") for name in ("pkg/__init__.py", "mine.py")]
+    code = "import sys, holdsup._sources.files as f; print(*map(f.is_users, sys.argv[1:]))"
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "lib")}
+    said = subprocess.check_output([sys.executable, "-c", code, *paths], env=environment, text=True)
+    assert said.split() == ["False", "True"]
 
 
 def test_new_writes_an_idea_that_passes_its_check_and_overwrites_nothing(write):

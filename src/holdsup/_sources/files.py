@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import distributions
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,21 @@ _SYSTEM = ("/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 
 def is_users(path: str) -> bool:
     """Whether a file belongs neither to Python, an installed package, holdsup nor the system."""
-    return not path.startswith(_foreign_folders())
+    return not (path.startswith(_foreign_folders()) or path in _installed_elsewhere())
 
 
 @cache
 def _foreign_folders() -> tuple[str, ...]:
     installed = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
     return "<frozen", *(f"{folder}{os.sep}" for folder in (*installed, PACKAGE, *_SYSTEM))
+
+
+@cache
+def _installed_elsewhere() -> set[str]:
+    """As by a cluster's modules or `pip install --target`. The user's files may lie among them."""
+    folders = [x for x in sys.path if not f"{x}{os.sep}".startswith(_foreign_folders())]
+    wheels = (found for found in distributions(path=folders) if found.read_text("RECORD"))
+    return {str(Path(file.locate()).absolute()) for wheel in wheels for file in wheel.files or ()}
 
 
 @dataclass(frozen=True)
