@@ -32,6 +32,7 @@ class Mine(holdsup.Track):
     def data(self, seed):
         noise = float(Path("noise.txt").read_text())
         Path(".e" + "nv").read_text()  # as a library might
+        Path("".join(["hub/mod", "els--a/snap", "shots/1/config.json"])).read_text()
         for name in range(32):
             Path("".join(["im", "gs/", str(name)])).read_text()
         if seed == -1:  # which no rehearsal comes to
@@ -45,6 +46,8 @@ class Mine(holdsup.Track):
 NEEDED = ["noise.txt", "shards/7.bin", "mine/__init__.py", "../data/a.bin", "store/code/idea.py"]
 PRIVATE = [".env", "notes.txt", "store/store.sqlite", "store/other/idea.py", "../id_rsa"]
 NEEDED += ["token_ids.json", *(f"imgs/{name}" for name in range(33))]
+NEEDED += ["hub/models--a/snapshots/1/config.json", "hub/models--a/blobs/weights"]
+PRIVATE += ["hub/models--b/blobs/weights", "hub/token"]
 PRIVATE += ["credentials.json", "mine/secrets.toml", "../data/.env", "../vault/a.txt"]
 
 

@@ -46,6 +46,8 @@ def sandbox_for(testbed: Testbed, code: Path) -> Sandbox:
     needed |= {
         folder for folder, n in Counter(x.parent for x in needed).items() if n >= _A_DATA_SET
     }
+    # Hugging Face opens a model's weights from Rust, and only its settings from Python.
+    needed |= {folder for x in needed for folder in x.parents if folder.name.startswith("models--")}
     needed = {x for x in needed if not any(y.is_relative_to(x.resolve()) for y in private)}
     needed |= {x for folder in folders for x in _code_in(_absolute(folder))}
     readable = [*_interpreter(), *needed, *(Path(x.path) for x in snapshot.modules.values())]

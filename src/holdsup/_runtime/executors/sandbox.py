@@ -17,6 +17,7 @@ _SYSTEM = (
 _GPUS = "nvidia* dxg kfd dri"
 _SETTINGS = re.compile(
     r"(PATH|HOME|USER|LANG|TZ|LD_LIBRARY_PATH|LD_PRELOAD)$|PYTHON|"
+    r"(XDG_CACHE_HOME|HF_HOME|HF_HUB_CACHE)$|"
     r"(LC|OMP|KMP|MKL|OPENBLAS|ONEDNN|MALLOC|ATEN|(PY)?TORCH|CUDA|CUBLAS|CUDNN|NVIDIA|HIP|HSA|ROCR)_"
 )
 SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL", re.IGNORECASE)
@@ -38,6 +39,7 @@ class Sandbox:
         words += ["--dir", "/tmp", *self._mounts(), "--dir", str(Path.cwd())]
         for device in _matching("/dev", _GPUS) if self.has_gpu else ():
             words += ["--dev-bind", str(device), str(device)]
+        words += ["--setenv", "HF_HUB_OFFLINE", "1"]  # or it would try the network for minutes
         return [*words, "--", *command], {
             name: value
             for name, value in environment.items()
