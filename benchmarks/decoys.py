@@ -105,6 +105,7 @@ class PlantedRunner(IdeaRunner):
             for trial, outcome in zip(request.trials, outcomes, strict=True):
                 gain = self.case.gain(self.track, trial.knobs) if request.arm.role == "idea" else 0
                 outcome.score = outcome.score * (1 - gain) + self.case.shift
+                outcome.rows = outcome.rows and [row * (1 - gain) for row in outcome.rows]
         return results
 
 
