@@ -9,13 +9,6 @@ from holdsup._protocol.trend import trends
 from holdsup._report import Caution, Rank, Report, Trend, main_of
 from holdsup._text import listed, spaced
 
-_TRENDS = {
-    "grows": "grows with size",
-    "holds": "holds with size",
-    "fades": "fades with size",
-    "unclear": "shows no clear trend with size",
-}
-
 
 def label(study: Report) -> tuple[str, str]:
     """Its idea, and where that ran."""
@@ -70,11 +63,7 @@ def _order(ranks: Sequence[Rank]) -> str:
 def _trend(trend: Trend, studies: Sequence[Report]) -> str:
     races = [main for k in trend.studies if (main := main_of(studies[k].comparisons))]
     effects = ", ".join(words.amount(c.delta, c) for c in races)
-    noun = "gain" if any(c.effect == "helps" for c in races) else "effect"
-    # Where there is no gain, "grows" would read as if there were one.
-    outcome = _TRENDS[trend.outcome]
-    if noun == "effect" and trend.outcome in ("grows", "fades"):
-        outcome = f"gets {'better' if trend.outcome == 'grows' else 'worse'} with size"
+    noun, outcome = words.course(trend, studies)
     return (
         f"On {trend.track}, the {noun} of {trend.idea} {outcome}: "
         f"it changes {races[0].metric} by {effects}."

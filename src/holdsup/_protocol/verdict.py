@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from holdsup._protocol.rules import SIGNATURE_SEEDS, SIGNATURE_SHARE, WINS, Protocol
+from holdsup._protocol.wording import is_program
 from holdsup._report import (
     Arm,
     CheckResult,
@@ -97,7 +98,7 @@ def verdict_of(
 
 def met_weaker_baseline(report: Report) -> bool:
     """As every study of an idea did in revision 1. A program brings its own baseline."""
-    if report.design is None or report.kind == "script":
+    if report.design is None or is_program(report):
         return False
     tunings = (arm.tuning for arm in report.arms if arm.role == "baseline" and arm.tuning)
     return report.design.recipe != "standard" or any(tuning.untuned for tuning in tunings)

@@ -119,6 +119,10 @@ def outcome(c: Comparison, doubt: str | None = None) -> tuple[str, str]:
     return c.effect, words.get(c.effect, "undecided")
 
 
+def why_no_effect(c: Comparison) -> str:
+    return "too few runs" if c.limited_by == "runs" else "most runs of an arm diverged"
+
+
 def duel(c: Comparison) -> str:
     """Who beat whom, by how much, and what it took: of a control, or the race at equal cost."""
     gap = "" if c.delta is None else f" by {amount(abs(c.delta), c, signed=False)}"
@@ -129,7 +133,7 @@ def duel(c: Comparison) -> str:
         "inconclusive": f"neither the idea nor {c.baseline} is shown to be better",
     }[c.effect]
     if c.delta is None:
-        return f"{said}: {'too few runs' if c.limited_by == 'runs' else 'most runs diverged'}"
+        return f"{said}: {why_no_effect(c)}"
     needed = f"margin {margin(c)}" if c.margin else "margin 0: any sure lead wins"
     return f"{said} ({c.metric} {amount(c.delta, c)}, {interval(c) or 'no interval'}; {needed})"
 
@@ -161,14 +165,32 @@ def speed_up(found: SpeedUp) -> str:
     return f"{estimate}× ({low:.2f} to {f'{high:.2f}' if high else longest})"
 
 
-def trend(found: Trend) -> str:
+def course(found: Trend, studies: Sequence[Report]) -> tuple[str, str]:
+    """What changes with size, and how. Where there is no gain, "grows" would seem to claim one."""
+    races = (main_of(studies[index].comparisons) for index in found.studies)
+    noun = "gain" if any(c and c.effect == "helps" for c in races) else "effect"
+    verbs = {"unclear": "shows no clear trend"}
+    if noun == "effect":
+        verbs |= {"grows": "gets better", "holds": "stays the same", "fades": "gets worse"}
+    return noun, f"{verbs.get(found.outcome, found.outcome)} with size"
+
+
+def trend(found: Trend, studies: Sequence[Report]) -> str:
+    said = "the {} {}".format(*course(found, studies))
     if found.change is None or found.interval is None:
-        return f"{found.outcome}, as a size diverged or was not tuned to its end"
+        return f"{said}, as a size diverged or was not tuned to its end"
     change, low, high = (number(100 * x, 2, signed=True) for x in (found.change, *found.interval))
     return (
-        f"{found.outcome}; from the smallest size to the largest, the gain changes by {change} "
+        f"{said}; from the smallest to the largest, the idea's lead changes by {change} "
         f"percentage points (95% interval {low} to {high})"
     )
+
+
+def adjustments(report: Report) -> str:
+    """What the intervals and p-values of a study or a series allow for."""
+    ideas = max(study.design.ideas if study.design else 1 for study in report.studies or [report])
+    reasons = ["repeated looks"] * any(c.looks > 1 for c in report.comparisons)
+    return " and ".join(reasons + [plural(ideas, "idea")] * (ideas > 1))
 
 
 def protocol(report: Report, design: Design) -> str:
@@ -280,8 +302,7 @@ def finding(comparison: Comparison, idea: str, baseline: str) -> str:
         ruled_out = f"a gain above {margin(c)}" if c.margin else "any gain"
         return f"{idea} does not beat {baseline}: {runs(c)} rule out {ruled_out}"
     if c.limited_by == "runs" or c.delta is None:
-        reason = "too few runs" if c.limited_by == "runs" else "most runs of an arm diverged"
-        return f"{idea} cannot be compared with {baseline}: {reason}"
+        return f"{idea} cannot be compared with {baseline}: {why_no_effect(c)}"
     reason = {
         "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
         "divergence": "diverged runs put that in doubt",

@@ -41,6 +41,7 @@ _LATEX = str.maketrans(
 )
 # What pdfTeX cannot be relied on to set.
 _FOREIGN = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ–—‘’“”…]+")
+_LIGATURES = re.compile(r"-(?=-)|[!?](?=[`‘])")  # or --flag would have a dash
 _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 
@@ -90,7 +91,7 @@ def _as_latex(text: str) -> str:
         return rf"\ifdefined\Umathcode{{}}{foreign[0]}\else{{}}{plain}\fi{{}}"
 
     text = _UNPRINTABLE.sub(" ", text).translate(_LATEX)
-    return _FOREIGN.sub(guarded, re.sub("-(?=-)", "-{}", text))  # or --flag would be a dash
+    return _FOREIGN.sub(guarded, _LIGATURES.sub(r"\g<0>{}", text))
 
 
 def _cells(report: Report) -> tuple[list[list[str]], list[bool]]:
@@ -120,7 +121,10 @@ def _cells(report: Report) -> tuple[list[list[str]], list[bool]]:
     }
     header = {column: title for column, title in titles.items() if isinstance(title, str)}
     verdicts = {label(study): study.verdict for study in report.studies}
-    rows = [_row(c, verdicts.get((c.idea, c.task or "")) or c.effect) for c in comparisons]
+    rows = [
+        _row(c, verdicts.get((c.idea, c.task or "")) or words.outcome(c, words.doubt(report))[1])
+        for c in comparisons
+    ]
     cells = [[row[column] for column in header] for row in (header, *rows)]
     return cells, [column in _LEFT_ALIGNED for column in header]
 
@@ -196,11 +200,9 @@ def _caption(report: Report) -> str:
 
 
 def _correction(report: Report) -> str:
-    design = (report.studies or [report])[0].design
-    if design is None:
+    if not (report.design or report.studies):
         tested = sum(c.test is not None for c in report.comparisons)
         holm = f", with Holm's correction for {tested} comparisons (intervals are not corrected)"
         return holm * (tested > 1)
-    reasons = ["repeated looks"] * any(c.looks > 1 for c in report.comparisons)
-    reasons += [plural(design.ideas, "idea")] * (design.ideas > 1)
-    return f", and adjusted for {' and '.join(reasons)}, as are the intervals" * bool(reasons)
+    reasons = words.adjustments(report)
+    return f", and adjusted for {reasons}, as are the intervals" * bool(reasons)

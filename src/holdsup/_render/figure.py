@@ -6,7 +6,6 @@ from pathlib import Path
 
 from holdsup._errors import HoldsupError, import_extra
 from holdsup._files import FORBIDDEN, write_atomically
-from holdsup._protocol.wording import doubt
 from holdsup._render.cards import curve_plots, effect_plots, study_plots
 from holdsup._render.cards.paper import sheet
 from holdsup._render.cards.svg import Figure
@@ -51,7 +50,7 @@ def _chosen(report: Report) -> list[Figure]:
     trends = study_plots.trends(report)
     if trends and len(trends.panels) == len(report.trends) <= _MOST_TRENDS:
         return [trends]
-    effect = effect_plots.intervals(report.comparisons, doubt(report), _MOST_INTERVALS)
+    effect = effect_plots.intervals(report, _MOST_INTERVALS)
     behind = None
     if effect and len(mains(report.comparisons)) == 1 and not report.studies:
         curves = study_plots.learning(report) or curve_plots.curves(report)

@@ -110,7 +110,7 @@ def _rows(report: Report) -> Rows:
             f"the baseline needs {words.speed_up(report.speed_up)} the steps to match it",
         )
     for trend in report.trends:
-        yield "Trend", f"{trend.idea} on {trend.track}: {words.trend(trend)}"
+        yield "Trend", f"{trend.idea} on {trend.track}: {words.trend(trend, report.studies)}"
     yield from words.settings(report)
     for overall in report.overall[:_MOST_COMPARISONS]:
         yield "Overall", f"{words.chance(overall)}, over {plural(overall.tasks, 'task')}"

@@ -63,16 +63,19 @@ def continues(later: Report, earlier: Report) -> bool:
     )
 
 
+def have_one_code(one: Report, other: Report) -> bool:
+    """Comments and layout aside."""
+    if not ((a := one.idea) and (b := other.idea)):
+        return False
+    return a.fingerprint == b.fingerprint or (a.syntax is not None and a.syntax == b.syntax)
+
+
 def _versions(studies: Sequence[Report]) -> list[int]:
-    """Each study's version of the idea. An edit of comments or layout makes no new one."""
-    first: dict[object, int] = {}
-    versions = []
-    for index, study in enumerate(studies):
-        assert study.idea
-        marks = study.idea.fingerprint, study.idea.syntax or study.idea.fingerprint
-        versions.append(next((first[mark] for mark in marks if mark in first), index))
-        for mark in marks:
-            first.setdefault(mark, versions[-1])
+    """Each study's version of the idea."""
+    versions: list[int] = []
+    for study in studies:
+        same = (v for v, r in zip(versions, studies, strict=False) if have_one_code(r, study))
+        versions.append(next(same, len(versions)))
     return versions
 
 
@@ -91,6 +94,7 @@ def _question(report: Report) -> object:
         design.recipe,
         design.margin,
         words.rival(report),
+        (main := main_of(report.comparisons)) and main.metric,
     )
 
 

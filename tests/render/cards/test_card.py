@@ -122,6 +122,7 @@ def test_a_gain_after_a_failed_gate_is_not_shown_as_one(study):
     assert "Practical effect does not count" in top
     assert "11.9%" not in top.replace(forced.summary, "")
     assert "helps" not in text(card(forced)) + str(forced)
+    assert "Result (does not count)" in text(card(forced))
 
 
 def test_a_models_proposal_is_marked(study):
@@ -233,6 +234,28 @@ def test_an_outranked_study_points_to_the_fair_one_and_gives_no_advice(study, ke
     assert f'<a href="{name}">See its card' in page
     assert "Drop the idea" not in text(page)
     assert classic_first or classic.next_step.endswith(f"Go by its verdict, helps: {name}")
+
+
+def test_a_card_never_points_to_a_verdict_that_was_replaced_since(study, keep):
+    reports = [study(verdict, version=k) for k, verdict in enumerate(["no_gain", "helps", "hurts"])]
+    with Store(keep()) as store:
+        for report in reports:
+            save_report(report, store)
+    assert "Go by its verdict: hurts" in text(Path(reports[0].card).read_text("utf-8"), "header")
+
+
+def test_a_loss_that_shrinks_with_size_is_no_gain_that_grows(study):
+    studies = [study("hurts", gains=x + np.linspace(-0.01, 0.01, 8)) for x in (-0.3, -0.2, -0.1)]
+    for one, size in zip(studies, (1, 4, 16), strict=True):
+        one.design.size = size
+    report = Report._of(series(studies))
+    for said in (text(card(report), "header"), str(report)):
+        assert "gets better with size" in said and "grows" not in said.lower()
+
+
+def test_an_idea_that_diverged_is_not_said_to_lack_runs(comparison):
+    top = text(card(comparison(([1, 2, 3, 4] * 5, [np.nan] * 20))), "header")
+    assert "hurts Most runs of an arm diverged." in top
 
 
 @pytest.mark.parametrize("count", [0, 1])

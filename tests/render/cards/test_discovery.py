@@ -3,9 +3,14 @@ import pytest
 from scipy import stats
 
 from holdsup._protocol.judge import Question, judge
-from holdsup._render.cards.discovery import survival
+from holdsup._render.cards import discovery
+from holdsup._render.cards.standing import standings
 from holdsup._render.cards.studies import Study
 from holdsup._report import Report
+
+
+def survival(studies):
+    return discovery.survival(standings(studies))
 
 
 def test_q_is_scipys_over_every_study(study):

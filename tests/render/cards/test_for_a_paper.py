@@ -129,6 +129,28 @@ def test_what_limits_a_win_stays_with_its_table_and_figure(study):
     assert texts(drawn(study()), "note") == []
 
 
+def test_a_table_names_outcomes_as_the_card_does(study):
+    assert "| idea wins |" in study("holds_up").table()
+    doubted = study("helps", kind="audit", unestablished=True).table()
+    assert "| not established |" in doubted and "| helps |" not in doubted
+
+
+def test_a_series_claims_no_correction_that_it_did_not_make(study):
+    studies = [study("helps", track=track) for track in ("tabular", "vision")]
+    for one in studies:
+        one.comparisons[0].looks = 1
+    report = Report._of(series(studies))
+    assert "allow for" not in " ".join(texts(drawn(report), "note")) + report._repr_html_()
+
+
+def test_a_size_at_which_the_idea_diverged_stays_in_the_figure(study):
+    studies = [study("helps"), study("helps"), study("hurts")]
+    for one, size in zip(studies, (1, 4, 16), strict=True):
+        one.design.size = size
+    studies[-1].comparisons[0].delta = studies[-1].comparisons[0].interval = None
+    assert texts(drawn(Report._of(series(studies))), "outcome") == ["helps", "helps", "hurts"]
+
+
 def test_pdf_and_png_are_a_column_wide_and_keep_every_sign(comparison):
     report = comparison(([1, 2, 3], [2, 4, 5]))
     report.comparisons[0].idea = NAME
@@ -154,7 +176,7 @@ def test_every_mark_that_a_card_styles_is_styled_on_paper(study):
     page = card(study())
     plots = "".join(re.findall(r"<svg.*</svg>", page))
     used = set(" ".join(re.findall(r"class='([^']*)'", plots)).split())
-    svg = fromstring(paper.sheet([effect_plots.intervals(study().comparisons)]))
+    svg = fromstring(paper.sheet([effect_plots.intervals(study())]))
     styled = set(re.findall(r"\.([a-z_]+)", svg[0].text))
     effects = set(Comparison.model_fields["effect"].annotation.__args__)
     assert (used | effects) - styled == {"tick", "label"}  # plain text

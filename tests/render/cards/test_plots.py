@@ -36,7 +36,7 @@ def first_panel(figure):
 
 def test_intervals_lie_where_the_axis_says(study):
     comparisons = study().comparisons
-    svg = first_panel(effect_plots.intervals(comparisons))
+    svg = first_panel(effect_plots.intervals(study()))
     read = reader(svg, across=True)
     for c, line, zero in zip(comparisons, marks(svg, "interval"), marks(svg, "zero"), strict=True):
         expected = [100 * end / c.baseline_mean for end in c.interval]
@@ -54,17 +54,18 @@ def test_intervals_lie_where_the_axis_says(study):
 
 @pytest.mark.parametrize(("higher", "left"), [(False, "← better"), (True, "← worse")])
 def test_the_better_side_and_the_wins_follow_the_metric(comparison, higher, left):
-    (c,) = comparison(([1, 2, 3, 4], [2, 3, 4, 3])).comparisons
+    report = comparison(([1, 2, 3, 4], [2, 3, 4, 3]))
+    (c,) = report.comparisons
     c.higher_is_better = higher
-    assert marks(first_panel(effect_plots.intervals([c])), "label")[0].text == left
+    assert marks(first_panel(effect_plots.intervals(report)), "label")[0].text == left
     assert len(marks(first_panel(effect_plots.scores([c])), "won")) == (3 if higher else 1)
 
 
 def test_long_names_that_differ_only_at_the_end_stay_apart(comparison):
-    comparisons = comparison(*[([1, 2, 3], [2, 4, 5])] * 2).comparisons
-    for c in comparisons:
+    report = comparison(*[([1, 2, 3], [2, 4, 5])] * 2)
+    for c in report.comparisons:
         c.idea = "resnet50_imagenet_cosine_schedule_warmup_" + c.idea
-    names = marks(first_panel(effect_plots.intervals(comparisons)), "name")
+    names = marks(first_panel(effect_plots.intervals(report)), "name")
     assert [(name.text[:8], name.text[-5:]) for name in names] == [
         ("resnet50", "arm 0"),
         ("resnet50", "arm 1"),

@@ -126,6 +126,20 @@ def test_an_agents_idea_from_the_ledger(write, follow, tmp_path):
             ["a/runs.csv", "b/runs.csv"],
         ),
         (
+            "compare",
+            "compare /home/ada/runs.csv --baseline /ckpt/base",
+            "compare runs.csv --baseline /ckpt/base",
+            [],
+            ["runs.csv"],
+        ),
+        (
+            "script",
+            "script --idea 'sh t.sh /data/fold{seed}/x.csv'",
+            "script --idea 'sh t.sh fold{seed}/x.csv'",
+            [],
+            ["fold{seed}/x.csv"],
+        ),
+        (
             "script",
             "script --idea '/home/ada/bin/python /home/ada/t.py --log=/dev/null --only /loss/'",
             "script --idea 'python t.py --log=/dev/null --only /loss/'",
@@ -140,3 +154,8 @@ def test_a_report_that_noted_no_files_loses_its_paths(study, kind, typed, shown,
     assert (command, list(offered), named) == (f"holdsup {shown}", files, needs)
     assert ("It also needs" in page) == (typed != shown)
     assert ("with your rights" in page) == (kind == "implement")
+
+
+def test_a_long_command_is_never_cut(study):
+    command = f"holdsup compare{' runs/a.csv' * 1000} --metric loss"
+    assert instructions(card(study(kind="compare", command=command)))[0] == command

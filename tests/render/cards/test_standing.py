@@ -22,17 +22,30 @@ PLAIN, CLASSIC, FAILED = {"recipe": "plain"}, {"protocol": "classic"}, {"verdict
         ([{"baseline_name": "Sam"}, FAILED | {"version": 1}], "replaced stands"),
         ([FAILED, PLAIN | {"version": 1}], "replaced stands"),
         ([{}, FAILED | {"version": 1}, PLAIN | {"version": 2}], "stands outranked outranked"),
+        ([FAILED, CLASSIC | {"version": 1}], "replaced stands"),
+        ([PLAIN, FAILED | PLAIN | {"version": 1}], "replaced stands"),
+        ([{"gate": "failed"}, PLAIN | {"version": 1}], "replaced stands"),  # it was forced
+        ([FAILED, {"version": 1}, CLASSIC | {"version": 1}], "replaced stands outranked"),
+        ([{}, {"metric": "latency"}, {"metric": "loss", "seed": 1}], "stands stands stands"),
     ],
 )
 def test_which_studies_stand(study, studies, expected):
-    def made(recipe="standard", verdict="helps", **fields):
+    def made(recipe="standard", verdict="helps", metric="mse", **fields):
         report = study(verdict, **fields)
+        for comparison in report.comparisons:
+            comparison.metric = metric
         report.design.recipe = recipe
         return Study(report)
 
     found = standings([made(**fields) for fields in studies])
     assert [standing.status for standing in found.values()] == expected.split()
     assert all(found[s.instead].stands for s in found.values() if s.instead)
+
+
+def test_repeating_the_start_of_a_study_does_not_overturn_its_end(study):
+    gains = [0.2, -0.1, 0.15, -0.05, 0.1, 0.12, -0.08, 0.11, *[0.12] * 24]
+    reports = study("helps", gains=gains), study("inconclusive", gains=gains[:8])
+    assert [s.status for s in standings(map(Study, reports)).values()] == ["stands", "continued"]
 
 
 def test_an_edit_of_comments_on_fresh_seeds_is_a_replication(study):

@@ -56,7 +56,10 @@ def stages(report: Report) -> list[Stage]:
     if report.kind == "series":
         return [
             Stage(
-                clip(f"{t.idea} on {t.track}"), "absent", "trend", f"{words.trend(t).capitalize()}."
+                clip(f"{t.idea} on {t.track}"),
+                "absent",
+                "trend",
+                f"{words.trend(t, report.studies).capitalize()}.",
             )
             for t in report.trends
         ]
@@ -120,9 +123,7 @@ def _further_race(c: Comparison, doubt: str | None) -> Stage:
 
 def _effect(c: Comparison, doubt: str | None) -> Stage:
     if c.delta is None:
-        detail = (
-            "Most runs of an arm diverged." if c.limited_by == "divergence" else "Too few runs."
-        )
+        detail = f"{words.why_no_effect(c).capitalize()}."
     else:
         interval = words.interval(c) or "with no interval"
         margin = f"margin {words.margin(c)}" if c.margin else "no margin"

@@ -11,7 +11,7 @@ from holdsup._render.cards.discovery import Survival, survival
 from holdsup._render.cards.markup import clip
 from holdsup._render.cards.nights import Night
 from holdsup._render.cards.page import render
-from holdsup._render.cards.standing import distinct, standings
+from holdsup._render.cards.standing import Standing, distinct
 from holdsup._render.cards.studies import Study
 from holdsup._report import Verdict
 from holdsup._text import spaced
@@ -87,8 +87,8 @@ class Paper:
 
 def catalogue(studies: Sequence[Study], nights: Sequence[Night] = ()) -> str:
     """The front page. `studies` are all that the store holds, oldest first."""
-    studies = distinct(studies)
-    entries, papers = _entries(studies), defaultdict(list)
+    standing = distinct(studies)
+    entries, papers = _entries(standing), defaultdict(list)
     for entry in entries:
         papers[entry.paper].append(entry)
     results = [result for entry in entries for result in entry.results]
@@ -98,7 +98,7 @@ def catalogue(studies: Sequence[Study], nights: Sequence[Night] = ()) -> str:
         entries=entries,
         papers=[Paper(name, papers[name]) for name in sorted(papers, key=lambda name: not name)],
         nights=nights,
-        studies=len(studies),
+        studies=len(standing),
         groups=_tally(entries),
         tracks=sorted({result.study.family for result in results}),
         tags=sorted({tag for entry in entries for tag in entry.tags}),
@@ -107,15 +107,15 @@ def catalogue(studies: Sequence[Study], nights: Sequence[Night] = ()) -> str:
     )
 
 
-def _entries(studies: Sequence[Study]) -> list[Entry]:
+def _entries(standing: dict[Study, Standing]) -> list[Entry]:
     """The idea that was last studied comes first."""
-    standing, survivals = standings(studies), survival(studies)
+    survivals = survival(standing)
     results = {
         study: Result(study, s.status == "replication", survivals.get(study))
         for study, s in standing.items()
         if s.stands
     }
-    ideas: dict[str, list[Study]] = {study.name: [] for study in reversed(studies)}
+    ideas: dict[str, list[Study]] = {study.name: [] for study in reversed(standing)}
     for study, s in standing.items():
         ideas[study.name].append(study)
         if s.instead:

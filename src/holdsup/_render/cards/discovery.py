@@ -1,12 +1,12 @@
 """Which wins survive a false-discovery-rate correction over all of a store's studies."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from holdsup import _stats as stats
 from holdsup._protocol.judge import counted_scores
 from holdsup._protocol.rules import LEVEL, WINS
-from holdsup._render.cards.standing import standings
+from holdsup._render.cards.standing import Standing
 from holdsup._render.cards.studies import Study
 from holdsup._report import Comparison
 
@@ -26,13 +26,13 @@ class Survival:
         return "survives_if_normal" if self.q_if_normal <= RATE else "does_not_survive"
 
 
-def survival(studies: Sequence[Study]) -> dict[Study, Survival]:
+def survival(studies: Mapping[Study, Standing]) -> dict[Study, Survival]:
     """Benjamini-Hochberg over every study, with an entry for each fair win that stands.
 
     Any other study enters with p = 1. It counts as a try, but a significant loss, a classic win,
     or a win that was replaced must not lower the bar for the rest.
     """
-    fair = (s for s, standing in standings(studies).items() if standing.stands and not s.unfair)
+    fair = (s for s, standing in studies.items() if standing.stands and not s.unfair)
     wins = {s: s.main for s in fair if s.outcome in WINS and s.main}
     others = [1.0] * (len(studies) - len(wins))
     reported = stats.benjamini_hochberg([*map(_reported_p, wins.values()), *others])

@@ -61,7 +61,7 @@ def write_card(report: Report, history: Sequence[Report], folder: Path) -> Path:
     before, after = standings(earlier), standings([*earlier, study])
     write_atomically(folder / study.file, draw(study, list(after), "store"))
     for other, was in before.items():
-        if (was.status, was.repeats) != (after[other].status, after[other].repeats):
+        if any(before[shown] != after[shown] for shown in (other, was.instead) if shown):
             with suppress(ValueError, IndexError):  # damage to it must not cost the new verdict
                 write_atomically(folder / other.file, draw(other, list(after), "store"))
     return folder / study.file
@@ -83,10 +83,11 @@ def _contents(report: Report) -> dict[str, object]:
     facts = {"Setup": list(tables.setup(report))}
     if len(main := mains(report.comparisons)) == 1:
         result, evidence = list(tables.result(*main)), list(tables.evidence(*main))
-        facts = {"Result": result, "Evidence": evidence, **facts}
+        doubt = f" ({words.doubt(report)})" * bool(words.doubt(report))
+        facts = {f"Result{doubt}": result, f"Evidence{doubt}": evidence, **facts}
     figures = (
         study_plots.trends(report),
-        effect_plots.intervals(report.comparisons, words.doubt(report)),
+        effect_plots.intervals(report),
         effect_plots.scores(report.comparisons),
         tuning_plots.tuning(report),
         study_plots.learning(report),

@@ -9,7 +9,7 @@ from holdsup._protocol.judge import counted_scores
 from holdsup._render.cards import axes
 from holdsup._render.cards.markup import abridge, clip
 from holdsup._render.cards.svg import Canvas, Figure, Panel, Point, first_of, spaced_ranks
-from holdsup._report import Comparison, mains
+from holdsup._report import Comparison, Report, mains
 from holdsup._text import listed, plural
 
 MOST_INTERVALS = 40
@@ -27,9 +27,8 @@ _MOST_ROWS = 8  # more intervals than this get one line each, between their name
 _SHORT_ROW, _SHORT_NAME = 16, 20  # pixels, characters
 
 
-def intervals(
-    comparisons: Sequence[Comparison], doubt: str | None = None, most: int = MOST_INTERVALS
-) -> Figure | None:
+def intervals(report: Report, most: int = MOST_INTERVALS) -> Figure | None:
+    comparisons, doubt = report.comparisons, words.doubt(report)
     known = [c for c in comparisons if c.delta is not None]
     shown = known[:most]
     if not shown:
@@ -53,7 +52,7 @@ def intervals(
             "effects and drops its mechanism. Beating one takes no margin."
         )
     note = first_of(most, len(known), "comparisons")
-    if several and all(c.looks == 1 for c in shown):
+    if several and not report.studies:
         note = f" Outcomes allow for the number of comparisons; the intervals do not.{note}"
     if lacking := len(comparisons) - len(known):
         note += f" Left out, for too few finite scores: {plural(lacking, 'comparison')}."

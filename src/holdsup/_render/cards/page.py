@@ -53,6 +53,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         clip=markup.clip,
+        abridge=markup.abridge,
         formula=markup.formula,
         key=svg.key,
         markdown=markup.markdown,

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from holdsup._report import Report, Reproduction
@@ -36,14 +36,21 @@ def reproduction(report: Report) -> Reproduction | None:
     words = words_of(command)
     code = report.idea.code if report.idea and words[1:2] == ["run"] else None
     idea = [word for word in words[2:3] if code and ".py" in word]
+    if report.kind in ("compare", "audit"):  # whose options name arms, which may look like paths
+        words = [*takewhile(lambda word: not word.startswith("--"), words)]
     paths = [*idea, *(path for word in words for path in _paths(word, report))]
-    names = short_names({Path(path): Path(path).parent for path in paths})
+    names = short_names({path: _root(path) for path in map(Path, paths)})
     for path in sorted(paths, key=len, reverse=True):
         name = names[Path(path)]
         command = command.replace(shlex.quote(path), shlex.quote(name)).replace(path, name)
     named = [re.sub(r"(?<=\.py):\w+$", "", name) for name in names.values()]
     files = {named[0]: code} if idea and code else {}
     return Reproduction(command=command, files=files, needs=named[len(files) :])
+
+
+def _root(path: Path) -> Path:
+    """The folder above its name, or above its first placeholder, as in fold{seed}/rows.csv."""
+    return next((folder for folder in path.parents if "{" not in str(folder)), path.parent)
 
 
 def _paths(word: str, report: Report) -> list[str]:

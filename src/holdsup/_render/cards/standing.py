@@ -26,10 +26,10 @@ class Standing:
 def standings(studies: Iterable[Study]) -> dict[Study, Standing]:
     """Of `studies`, oldest first, and in their order.
 
-    Only studies of one idea on one track and model, against one baseline, compete. A fairer one
-    outranks. Among equals, an edit of the idea or another try on the same seeds replaces, while
-    the same code on fresh seeds is a replication, and both stand. A study that went on with
-    more seeds is only the start of the longer one.
+    Only studies of one idea on one track and model, against one baseline and on one metric,
+    compete. A fairer one outranks. Among equals, an edit of the idea or another try on the same
+    seeds replaces, while the same code on fresh seeds is a replication, and both stand. A study
+    that went on with more seeds is only the start of the longer one, even if it is run again.
     """
     found: dict[Study, Standing] = {}
     places: dict[tuple[str, str, str | None], list[Study]] = defaultdict(list)
@@ -37,44 +37,52 @@ def standings(studies: Iterable[Study]) -> dict[Study, Standing]:
         found[study] = Standing()
         places[study.name, study.track, study.model].append(study)
     for place in places.values():
-        ranks, standing = _ranks(place), list[Study]()
-        for study in sorted(ranks, key=ranks.__getitem__):
-            for other in (s for s in standing if _meet_one_baseline(s, study)):
-                if ranks[other] < ranks[study]:
-                    found[study] = Standing("outranked", other)
-                    break
-                if not _replicates(other, study):
-                    found[study] = Standing("replaced", other)
-                    break
-            else:
-                standing.append(study)
-        for study in standing:
-            alike = [s for s in reversed(standing) if s.baseline == study.baseline]
-            found[study].repeats = [s for s in alike if s is not study]
-            found[study].status = "stands" if alike[0] is study else "replication"
-        for index, study in enumerate(place):
-            if found[study].instead and any(_continues(s, study) for s in place[index + 1 :]):
-                found[study].status = "continued"
+        found |= _in_one_place(place)
     return found
 
 
-def distinct(studies: Iterable[Study]) -> list[Study]:
+def distinct(studies: Iterable[Study]) -> dict[Study, Standing]:
     """Each test once: one that was continued counts at its full length only."""
-    return [study for study, s in standings(studies).items() if s.status != "continued"]
+    return {study: s for study, s in standings(studies).items() if s.status != "continued"}
+
+
+def _in_one_place(studies: Sequence[Study]) -> dict[Study, Standing]:
+    ranks, standing, found = _ranks(studies), list[Study](), {}
+    continued = {study for study in studies if any(_continues(s, study) for s in studies)}
+    for study in sorted(ranks, key=lambda study: (study in continued, ranks[study])):
+        for other in (s for s in standing if _compete(s, study)):
+            is_later = studies.index(other) > studies.index(study)
+            by_date = is_later and "failed" in (other.report.gate, study.report.gate)
+            if ranks[other] < ranks[study] and not by_date:
+                found[study] = Standing("outranked", other)
+                break
+            if not _replicates(other, study):
+                found[study] = Standing("replaced", other)
+                break
+        else:
+            standing.append(study)
+    for study in continued & found.keys():
+        found[study].status = "continued"
+    for study in standing:
+        alike = [s for s in reversed(standing) if s.question == study.question]
+        repeats = [s for s in alike if s is not study]
+        found[study] = Standing("stands" if alike[0] is study else "replication", None, repeats)
+    return found
 
 
 def _ranks(studies: Sequence[Study]) -> dict[Study, tuple[bool, bool]]:
-    """Newest first; the lower, the fairer. One that met no baseline outranks no later one."""
-    ranks, later_is_weaker = {}, False
+    """Newest first; the lower, the fairer. One that failed its gate outranks no later one."""
+    ranks, worst = {}, (False, False)
     for study in reversed(studies):
-        is_weaker = bool(study.weaker) or (study.baseline is None and later_is_weaker)
-        ranks[study] = bool(study.unfair), is_weaker
-        later_is_weaker |= is_weaker and not study.unfair
+        own = bool(study.unfair), bool(study.weaker)
+        worst = max(worst, own)
+        ranks[study] = worst if study.report.gate == "failed" else own
     return ranks
 
 
-def _meet_one_baseline(a: Study, b: Study) -> bool:
-    return a.baseline == b.baseline or None in (a.baseline, b.baseline)
+def _compete(a: Study, b: Study) -> bool:
+    """One that never raced competes with any."""
+    return all(x == y or None in (x, y) for x, y in zip(a.question, b.question, strict=True))
 
 
 def _replicates(a: Study, b: Study) -> bool:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from holdsup._api.about import About
+from holdsup._digest import digest
 from holdsup._protocol import wording as words
 from holdsup._protocol.rules import FAIR, PROTOCOLS, Protocol
 from holdsup._protocol.trial import BASELINE
 from holdsup._protocol.verdict import met_weaker_baseline
 from holdsup._render.cards.markup import clip
 from holdsup._report import Comparison, Report, main_of
+from holdsup._store.history import have_one_code
 from holdsup._store.identity import identity
 
 
@@ -54,11 +56,19 @@ class Study:
         """What it met, unless that goes without saying."""
         return None if self.baseline == BASELINE else self.baseline
 
+    @property
+    def question(self) -> tuple[str | None, str | None]:
+        """Whom it raced, and on which metric."""
+        main = main_of(self.report.comparisons)
+        return self.baseline, main.metric if main else None
+
+    @property
+    def place(self) -> str:
+        """Studies of several ideas stand side by side if they share it."""
+        return digest([self.track, self.model, self.other_baseline])[:12]
+
     def has_code_of(self, other: "Study") -> bool:
-        """Comments and layout aside."""
-        if not ((a := self.report.idea) and (b := other.report.idea)):
-            return False
-        return a.fingerprint == b.fingerprint or (a.syntax is not None and a.syntax == b.syntax)
+        return have_one_code(self.report, other.report)
 
     @property
     def model(self) -> str | None:
@@ -77,9 +87,7 @@ class Study:
     @property
     def weaker(self) -> str | None:
         """Why it met the weaker baseline, if it did."""
-        if not (self.report.design and self.baseline) or words.is_program(self.report):
-            return None
-        if not met_weaker_baseline(self.report):
+        if not (self.report.design and self.baseline and met_weaker_baseline(self.report)):
             return None
         reasons = {None: "revision 1", "plain": "plain recipe", "standard": "small budget"}
         return reasons[self.report.design.recipe]

@@ -105,26 +105,29 @@ def trends(report: Report) -> Figure | None:
 
 
 def _sizes(trend: Trend, studies: Sequence[Report]) -> Panel | None:
-    marks = {}
-    for study in (studies[index] for index in trend.studies):
-        c = main_of(study.comparisons)
-        if study.design and c and c.interval and c.delta is not None and c.baseline_mean:
-            values = c.delta, *c.interval, c.margin
-            marks[f"{study.design.size}×"] = c, [100 * x / abs(c.baseline_mean) for x in values]
+    """A size with no interval, as where the idea diverged, keeps its place and its outcome."""
+    sized = (studies[index] for index in trend.studies)
+    races = {f"{s.design.size}×": c for s in sized if s.design and (c := main_of(s.comparisons))}
+    marks = {
+        place: [100 * x / abs(c.baseline_mean) for x in (c.delta, *c.interval, c.margin)]
+        for place, c in enumerate(races.values())
+        if c.interval and c.delta is not None and c.baseline_mean
+    }
     if not marks:
         return None
-    reach = [x for _, values in marks.values() for x in (*values, -values[-1])]
+    reach = [x for values in marks.values() for x in (*values, -values[-1])]
     reach.append(max(reach) + 0.1 * (max(reach) - min(reach)))  # room for the outcomes
-    canvas = Canvas(axes.categories(list(marks)), axes.linear(reach, "%"))
-    canvas.path([(place, values[0]) for place, (_, values) in enumerate(marks.values())], "axis")
+    canvas = Canvas(axes.categories(list(races)), axes.linear(reach, "%"))
+    canvas.path([(place, values[0]) for place, values in marks.items()], "axis")
     canvas.line((canvas.x.low, 0), (canvas.x.high, 0), "zero")
-    for place, (c, (delta, low, high, margin)) in enumerate(marks.values()):
-        left, right = place - 0.5, place + 0.5
-        canvas.path([(left, margin), (right, margin), (right, -margin), (left, -margin)], "zone")
-        canvas.line((place, low), (place, high), f"interval {c.effect}")
-        canvas.dot((place, delta), f"estimate {c.effect}", 4.5, words.amount(c.delta, c))
+    for place, c in enumerate(races.values()):
+        if place in marks:
+            (delta, low, high, margin), left, right = marks[place], place - 0.5, place + 0.5
+            zone = [(left, margin), (right, margin), (right, -margin), (left, -margin)]
+            canvas.path(zone, "zone")
+            canvas.line((place, low), (place, high), f"interval {c.effect}")
+            canvas.dot((place, delta), f"estimate {c.effect}", 4.5, words.amount(c.delta, c))
         canvas.text((place, canvas.y.high), spaced(c.effect), f"outcome middle {c.effect}", dy=10)
-    title = f"{clip(trend.idea, 40)} on {clip(trend.track, 40)}"
-    first, _ = next(iter(marks.values()))
+    title, first = f"{clip(trend.idea, 40)} on {clip(trend.track, 40)}", next(iter(races.values()))
     metric = f"{clip(first.metric, 40)}, {words.direction(first.higher_is_better)}"
-    return canvas.finish(f"{title}: {metric}", words.trend(trend), "size")
+    return canvas.finish(f"{title}: {metric}", words.trend(trend, studies), "size")

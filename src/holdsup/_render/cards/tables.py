@@ -150,7 +150,8 @@ def _comparison(c: Comparison, several: bool, doubt: str | None) -> Row:
 def methods(report: Report) -> str:
     """How the p-values of the table of comparisons were computed."""
     if report.studies:
-        return "Intervals allow for the looks and for the number of ideas."
+        reasons = words.adjustments(report)
+        return f"Intervals allow for {reasons}." * bool(reasons)
     if not (tests := words.tests(report.comparisons)):
         return ""
     several = len(mains(report.comparisons)) > 1

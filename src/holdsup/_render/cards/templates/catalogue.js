@@ -27,7 +27,7 @@ if (form) {
     const results = [...row.querySelectorAll(".result")].map((line) => {
       const shares = line.dataset.shares.split(" ").filter(Boolean).map(Number);
       const gain = shares.length ? shares[0] * ("higher" in line.dataset ? 1 : -1) : -1e300;
-      return { ...line.dataset, line, shares, gain, place: line.children[1] };
+      return { ...line.dataset, line, shares, gain, where: line.children[1] };
     });
     const tags = [...row.querySelectorAll(".chip")].map((chip) => chip.textContent);
     const text = fold(`${row.textContent} ${row.dataset.paper} ${row.dataset.text}`);
@@ -97,13 +97,13 @@ if (form) {
     const table = add(chosen, "table");
     add(add(table, "thead"), "tr", ...ideas.map((idea) => add(table, "th", idea.title.cloneNode(true))));
     const results = ideas.flatMap((idea) => idea.results);
-    const places = new Map(results.map((result) => [result.place.textContent, result.place]));
-    const met = (name) => ideas.filter((idea) => idea.results.some((r) => r.place.textContent === name)).length;
-    for (const [name, place] of [...places].sort(([a], [b]) => met(b) - met(a))) {
-      const isHere = (result) => result.place.textContent === name;
+    const places = new Map(results.map((result) => [result.place, result.where]));
+    const met = (name) => ideas.filter((idea) => idea.results.some((r) => r.place === name)).length;
+    for (const [name, where] of [...places].sort(([a], [b]) => met(b) - met(a))) {
+      const isHere = (result) => result.place === name;
       const reach = Math.max(...results.filter(isHere).flatMap((r) => r.shares.map(Math.abs))) || 1;
       const group = add(table, "tbody");
-      add(add(group, "tr"), "th", place.cloneNode(true)).colSpan = ideas.length;
+      add(add(group, "tr"), "th", where.cloneNode(true)).colSpan = ideas.length;
       const row = add(group, "tr");
       for (const here of ideas.map((idea) => idea.results.filter(isHere))) {
         const cell = add(row, "td", here.length ? "" : "not studied");
