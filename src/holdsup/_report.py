@@ -421,6 +421,11 @@ def main_of(comparisons: Iterable[Comparison]) -> Comparison | None:
     return next(iter(mains(comparisons)), None)
 
 
+def counted_race(study: Report) -> Comparison | None:
+    """Its race with the baseline, unless that was forced past a failed gate."""
+    return None if study.gate == "failed" else main_of(study.comparisons)
+
+
 def by_role(arms: Iterable[Arm]) -> dict[ArmRole, Arm]:
     """The baseline and the idea, as far as they are there."""
     return {arm.role: arm for arm in arms if arm.role in ("baseline", "idea")}

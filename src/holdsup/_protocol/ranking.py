@@ -9,7 +9,7 @@ from holdsup._protocol import wording as words
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import LEVEL
-from holdsup._report import Comparison, Rank, Report, main_of
+from holdsup._report import Comparison, Rank, Report, counted_race
 
 
 def gain(c: Comparison) -> float:
@@ -21,7 +21,7 @@ def ranking(studies: Sequence[Report]) -> list[Rank]:
     """Ideas that met the same baseline are ranked with it. One that failed its gate is left out."""
     groups: dict[tuple[str, str], dict[int, Comparison]] = {}
     for index, study in enumerate(studies):
-        if (main := main_of(study.comparisons)) and study.design and study.gate != "failed":
+        if (main := counted_race(study)) and study.design:
             groups.setdefault((words.track(study.design), main.baseline), {})[index] = main
     return [
         rank

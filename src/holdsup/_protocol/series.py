@@ -6,7 +6,7 @@ from itertools import groupby
 from holdsup._protocol import wording as words
 from holdsup._protocol.ranking import ranking
 from holdsup._protocol.trend import trends
-from holdsup._report import Caution, Rank, Report, Trend, main_of
+from holdsup._report import Caution, Rank, Report, Trend, counted_race, main_of
 from holdsup._text import listed, spaced
 
 
@@ -31,7 +31,7 @@ def series(studies: Sequence[Report]) -> Report:
         command=studies[0].command,
     )
     for study in studies:
-        if (main := main_of(study.comparisons)) and study.gate != "failed":
+        if main := counted_race(study):
             idea, track = label(study)
             report.comparisons.append(main.model_copy(update={"idea": idea, "task": track}))
     report.summary = " ".join(_sentences(report))
@@ -62,7 +62,9 @@ def _order(ranks: Sequence[Rank]) -> str:
 
 def _trend(trend: Trend, studies: Sequence[Report]) -> str:
     races = [main for k in trend.studies if (main := main_of(studies[k].comparisons))]
-    effects = ", ".join(words.amount(c.delta, c) for c in races)
+    effects = ", ".join(
+        "(diverged)" if c.delta is None else words.amount(c.delta, c) for c in races
+    )
     noun, outcome = words.course(trend, studies)
     return (
         f"On {trend.track}, the {noun} of {trend.idea} {outcome}: "

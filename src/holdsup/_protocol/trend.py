@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from holdsup import _stats as stats
 from holdsup._protocol.judge import counted_scores
 from holdsup._protocol.rules import LEVEL
-from holdsup._report import Comparison, Report, Trend, main_of
+from holdsup._report import Comparison, Report, Trend, counted_race
 from holdsup._stats import Floats
 
 SIZES = 1, 4, 16
@@ -16,8 +16,8 @@ _KEPT = 1 / 2  # of the gain at the smallest size: one that keeps so much still 
 def trends(studies: Sequence[Report]) -> Iterator[Trend]:
     groups: dict[tuple[str, str], dict[int, Comparison]] = {}
     for index, study in enumerate(studies):
-        main, design = main_of(study.comparisons), study.design
-        if main and design and design.size and study.idea and study.gate != "failed":
+        main, design = counted_race(study), study.design
+        if main and design and design.size and study.idea:
             groups.setdefault((study.idea.name, design.track), {})[index] = main
     for (idea, track), races in groups.items():
         trend = Trend(idea=idea, track=track, studies=list(races), outcome="unclear")

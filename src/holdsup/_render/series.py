@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from holdsup._protocol import wording as words
 from holdsup._protocol.series import label
 from holdsup._protocol.verdict import cost_ratio
-from holdsup._report import Report, main_of
+from holdsup._report import Report, counted_race
 
 
 def study_rows(report: Report) -> Iterator[dict[str, str | None]]:
@@ -13,7 +13,7 @@ def study_rows(report: Report) -> Iterator[dict[str, str | None]]:
     ranked = [rank.study for rank in report.ranking if rank.study is not None]
     for index in dict.fromkeys([*ranked, *range(len(report.studies))]):
         study = report.studies[index]
-        main = None if study.gate == "failed" else main_of(study.comparisons)
+        main = counted_race(study)
         (idea, track), ratio = label(study), cost_ratio(study.arms)
         yield {
             "Idea": idea,

@@ -37,7 +37,7 @@ def intervals(report: Report, most: int = MOST_INTERVALS) -> Figure | None:
     groups: dict[str, list[Comparison]] = defaultdict(list)
     for c in shown:
         shared = f"Against {abridge(c.baseline, 40)}" if several else subject(c)
-        groups[f"{shared}: {_metric(c)}"].append(c)
+        groups[f"{shared}: {metric_label(c)}"].append(c)
     levels = {words.confidence(c) for c in shown}
     legend = [("interval", f"mean, {levels.pop() + ' ' if len(levels) == 1 else ''}interval")]
     caption = "A gain counts only if its whole interval lies beyond zero."
@@ -140,7 +140,7 @@ def _row_label(c: Comparison, several: bool) -> str:
     return f"against {abridge(c.baseline, 40)}"
 
 
-def _metric(c: Comparison) -> str:
+def metric_label(c: Comparison) -> str:
     return f"{clip(c.metric, 40)}, {words.direction(c.higher_is_better)}"
 
 
@@ -170,7 +170,7 @@ def scores(comparisons: Sequence[Comparison]) -> Figure | None:
     panels = []
     for c in shown:
         y = _score_axis([o for o in shown if (o.task, o.metric) == (c.task, c.metric)])
-        title = f"{subject(c)}: " * (len(known) > 1) + _metric(c)
+        title = f"{subject(c)}: " * (len(known) > 1) + metric_label(c)
         panels.append(_pairs(c, y, title) if c.paired else _strips(c, y, title))
     title = f"Each {'task' if first.over_tasks else 'seed'}'s pair" if paired else "Each run"
     return Figure("scores", title, caption, panels, legend, note)

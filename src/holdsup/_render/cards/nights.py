@@ -8,6 +8,7 @@ from holdsup._digest import digest
 from holdsup._protocol import wording as words
 from holdsup._protocol.screening import is_kept, noise_of, sources
 from holdsup._render.cards import axes
+from holdsup._render.cards.effect_plots import metric_label
 from holdsup._render.cards.markup import clip
 from holdsup._render.cards.page import render
 from holdsup._render.cards.svg import Canvas, Figure
@@ -84,7 +85,7 @@ class Night:
                 tip = f"{clip(report.title, 80)}: {words.number(mean)}"
                 canvas.dot((number, mean), "idea" if is_kept(report) else "baseline", 4, tip)
         first = races[0][2]
-        metric = f"{clip(first.metric, 40)}, {words.direction(first.higher_is_better)}"
+        metric = metric_label(first)
         legend = [("idea", "kept"), ("baseline", "discarded"), ("miss", "no score")]
         legend += [("baseline line", "its baseline"), ("zone", f"± {_BAND} sd of one run")]
         caption = "Each edit's mean score. What lies off the scale is drawn at its edge."

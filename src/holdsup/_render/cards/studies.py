@@ -11,7 +11,7 @@ from holdsup._protocol.rules import FAIR, PROTOCOLS, Protocol
 from holdsup._protocol.trial import BASELINE
 from holdsup._protocol.verdict import met_weaker_baseline
 from holdsup._render.cards.markup import clip
-from holdsup._report import Comparison, Report, main_of
+from holdsup._report import Comparison, Report, counted_race, main_of
 from holdsup._store.history import have_one_code
 from holdsup._store.identity import identity
 
@@ -94,8 +94,7 @@ class Study:
 
     @property
     def main(self) -> Comparison | None:
-        """None after a failed gate, even if stage 2 was forced."""
-        return None if self.report.gate == "failed" else main_of(self.report.comparisons)
+        return counted_race(self.report)
 
     @property
     def outcome(self) -> str:

@@ -7,6 +7,7 @@ from holdsup._protocol.rules import SIGNATURE_SEEDS, SIGNATURE_SHARE
 from holdsup._protocol.verdict import tally
 from holdsup._render.cards import axes
 from holdsup._render.cards.curve_plots import banded
+from holdsup._render.cards.effect_plots import metric_label
 from holdsup._render.cards.markup import clip
 from holdsup._render.cards.svg import Canvas, Figure, Panel, first_of, spaced_ranks
 from holdsup._report import CheckResult, Curve, Report, Trend, by_role, main_of
@@ -129,5 +130,4 @@ def _sizes(trend: Trend, studies: Sequence[Report]) -> Panel | None:
             canvas.dot((place, delta), f"estimate {c.effect}", 4.5, words.amount(c.delta, c))
         canvas.text((place, canvas.y.high), spaced(c.effect), f"outcome middle {c.effect}", dy=10)
     title, first = f"{clip(trend.idea, 40)} on {clip(trend.track, 40)}", next(iter(races.values()))
-    metric = f"{clip(first.metric, 40)}, {words.direction(first.higher_is_better)}"
-    return canvas.finish(f"{title}: {metric}", words.trend(trend, studies), "size")
+    return canvas.finish(f"{title}: {metric_label(first)}", words.trend(trend, studies), "size")
