@@ -5,6 +5,7 @@ from torch import nn
 
 import holdsup
 from holdsup._api.recipe import schedule
+from holdsup._tracks.friedman import Friedman
 
 
 class Nothing(holdsup.Idea):
@@ -63,11 +64,32 @@ class Warmup(holdsup.Idea):
 
 
 class Clip(holdsup.Idea):
+    limit = 0.03
+
     def step(self, run, batch):
         run.optimizer.zero_grad()
         self.loss(run.model, batch).backward()
-        nn.utils.clip_grad_norm_(run.model.parameters(), 0.03)
+        nn.utils.clip_grad_norm_(run.model.parameters(), self.limit)
         run.optimizer.step()
+
+
+class LowClip(Clip):
+    limit = 1e-4
+
+
+class Rescaled(holdsup.Track):
+    """`tabular` as a user's track, with no known start, and gradients 400 times smaller."""
+
+    lr = 0.04
+
+    def data(self, seed):
+        return Friedman().data(seed)
+
+    def model(self):
+        return Friedman().models()["mlp_tiny"]()
+
+    def criterion(self, prediction, y):
+        return (prediction - y).square().mean() / 400
 
 
 class TwoUpdates(holdsup.Idea):

@@ -33,9 +33,10 @@ from holdsup._store import Store
 from holdsup._worker.messages import PreflightOptions
 
 IDEAS = Path(__file__).with_name("decoy_ideas.py")
-FIRST_SEED = 1000  # the protocol was developed on seeds below this
+FIRST_SEED = 3000  # the protocol was developed on seeds below this
 REAL_GAIN = {"tabular": 0.05, "dynamics": 0.25, "vision": 0.25, "text": 0.02}
 RATES = "Rate119", "Rate168", "Rate476", "Rate042"
+DISGUISED = "Rate168", "Decay", "Warmup", "Clip", "Beta2", "Beta1"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ def real(track, knobs):
     return REAL_GAIN[track]
 
 
+def tempting(track, knobs):
+    """Enough to outweigh the diverged runs in the mean, so that only their number can stop it."""
+    return 0.25
+
+
 def peak(best, width):
     """A tenth at the best value of the idea's own knob, and nothing at its default."""
     return lambda _, knobs: 0.1 * math.exp(-((math.log(knobs["own"] / best) / width) ** 2))
@@ -69,7 +75,7 @@ DECOYS = {
     "beta": Case(["Beta2", "Beta1"]),
     "two-updates": Case(["TwoUpdates"]),
     "unread-knobs": Case(["UnreadKnobs"]),
-    "blows-up": Case(["BlowsUp"], real),  # without a gain to tempt the bench, it would be too easy
+    "blows-up": Case(["BlowsUp"], tempting),
     "twins": Case(["Twin"]),
 }
 ON_THE_LOOP = {"engine": "loop", "budget": 200}
@@ -84,8 +90,12 @@ CASES = DECOYS | {
     "negative-score": Case(RATES, lambda *_: 0.1, studies=20, shift=-0.186),
     "nothing": Case(["Nothing"], options=ON_THE_LOOP, studies=5),
     "random-draws": Case(["RandomDraws"], options=ON_THE_LOOP, studies=5),
+    "clip-rescaled": Case(["LowClip"], options={"track": f"{IDEAS}:Rescaled"}, studies=10),
+    "disguised-300": Case(DISGUISED, options={"budget": 300}, studies=30),
+    "blows-up-300": Case(["BlowsUp"], tempting, options={"budget": 300}, studies=30),
+    "needs-betas-300": Case(["OtherBetas"], lambda *_: 0.1, options={"budget": 300}, studies=20),
     "rate-40": Case(RATES, options={"budget": 40}),
-    # The margin of 2%, and three times the seed-to-seed sd of 11%.
+    # The margin of 2%, and three times one arm's seed-to-seed sd of 11%.
     "planted-40": Case(RATES, lambda *_: 0.35, options={"budget": 40}),
     "rate-classic": Case(RATES[:2], options={"protocol": "classic"}, studies=50),
 }
@@ -126,7 +136,8 @@ def cached_preflight(options, executor):
 
 def conduct(name, track, seed, executor, store):
     case = CASES[name]
-    options = RunOptions(f"{IDEAS}:{case.ideas[seed % len(case.ideas)]}", track, **case.options)
+    options = RunOptions(f"{IDEAS}:{case.ideas[seed % len(case.ideas)]}", track)
+    options = replace(options, **case.options)
     if name == "twins":
         table, other = twin_table(seed, store.folder), f"{IDEAS}:OtherTwin"
         options = replace(options, track=table, target="y", baseline=other)
@@ -188,6 +199,11 @@ def summarise(results):
                 rows.append([f"`{name}`", *(share(count, total) for count in counts), *means])
         if rows:
             print_table([f"`{track}`", "Certified", "`no_gain`", "`hurts`", "Pairs", "Runs"], rows)
+            # A seed's studies share a baseline, and so its luck: only seeds are independent.
+            decoys = groups[track, "all decoys"]
+            fooled = {r["seed"] for r in decoys if r["verdict"] in WINS}
+            if seeds := {r["seed"] for r in decoys}:
+                print(f"Seeds with a decoy certified: {share(len(fooled), len(seeds))}\n")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,11 @@ from torch import nn
 
 import holdsup
 from holdsup._protocol.trial import Trial
+from holdsup._runtime.options import RunOptions
+from holdsup._runtime.preflight import preflight_of
 from holdsup._worker.engines import train_trials
 from holdsup._worker.loop import batches, run_steps
+from holdsup._worker.messages import PreflightOptions
 from holdsup._worker.state import TrainConfig, TrainState
 from holdsup._worker.workload import Workload
 
@@ -143,6 +146,20 @@ def test_an_ideas_own_knob_called_clip_stays_its_own(recipe, tmp_path):
     assert set(baseline) == (set(KNOBS) if recipe == "standard" else {"lr", "weight_decay"})
     assert (report.design.revision, report.design.recipe) == (2, recipe)
     assert f"tuned {recipe}" in report.summary or f"the {recipe} baseline" in report.summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("unit", "start"), [(10.0, 1.0), (0.01, 1e-4)])
+def test_clipping_starts_in_the_units_of_the_tracks_gradients(unit, start):
+    class Rescaled(Small):
+        def criterion(self, prediction, y):
+            return (unit * (prediction - y)).square().mean()
+
+    options = RunOptions(holdsup.Idea, Rescaled, engine="loop", workers=0)
+    with options.local_workers() as executor:
+        arms = preflight_of(options, executor, PreflightOptions("loop")).arms.values()
+    for knob in (arm.spec.knobs["clip"] for arm in arms):
+        assert (knob.default, knob.low) == pytest.approx((start, start / 1000))
 
 
 class Hits(Small):

@@ -110,10 +110,48 @@ def test_the_report_names_what_the_baseline_gains_from_and_the_idea_ignores(worl
     )
 
 
-def test_an_optimum_beyond_the_bound_is_flagged(world):
-    report = world(baseline=world.bowl(100), idea=world.bowl()).study()
+@pytest.mark.parametrize("short", ["baseline", "idea"])
+def test_an_arm_whose_best_rate_lies_beyond_its_range_cannot_lose(world, short):
+    arms = {"baseline": world.bowl(400), "idea": world.bowl(400), short: world.bowl(4000)}
+    report = world(**arms).study()
     (message,) = messages(report, "knob_at_edge")
-    assert message.startswith("the best lr of baseline, 10.0, is at the edge")
+    assert message.startswith(f"the best lr of {short}, 1000.0, is at the edge")
+    assert report.verdict == "inconclusive" and report.next_step.startswith("Widen the range")
+
+
+@pytest.mark.parametrize("runs", [40, 100, 300])
+@pytest.mark.parametrize("flat", ["baseline", "idea"])
+def test_a_rate_that_is_flat_near_its_start_loses_no_race(world, runs, flat):
+    def learns_late(knobs):  # as a classifier that predicts one class until it learns
+        return min(world.bowl(20)(knobs), 1.5)
+
+    arms = {"baseline": world.bowl(), "idea": world.bowl(), flat: learns_late}
+    report = world(**arms).study(runs=runs)
+    assert report.verdict in ("no_gain", "inconclusive")
+
+
+@pytest.mark.parametrize("runs", [60, 100, 300])
+def test_a_gain_behind_a_flat_stretch_of_the_ideas_knob_is_not_ruled_out(world, runs):
+    def idea(knobs):
+        return world.bowl()(knobs) * (0.8 if knobs["own"] > 0.03 else 1)
+
+    report = world(baseline=world.bowl(), idea=idea).study(
+        {"own": Knob(1e-4, 1e-4, 1.0)}, runs=runs
+    )
+    assert report.verdict == ("helps" if runs >= 100 else "inconclusive")
+
+
+def test_a_loss_says_which_knobs_the_budget_left_as_the_baselines(world):
+    def with_beta(best, floor):
+        return lambda k: (
+            world.bowl(floor=floor)(k) + 0.03 * math.log((1 - k["beta1"]) / (1 - best)) ** 2
+        )
+
+    arms = world(baseline=with_beta(0.8, 1), idea=with_beta(0.98, 0.9), noise=0.01)
+    report = arms.study(shared=RECIPE_KNOBS, runs=300)
+    assert report.summary.endswith("with its beta1 left as the baseline's.")
+    runs = int(report.next_step.partition("--budget ")[2].split()[0])
+    assert arms.study(shared=RECIPE_KNOBS, runs=runs).verdict == "helps"
 
 
 @pytest.mark.parametrize("cliff", [1e-5, 0.02])

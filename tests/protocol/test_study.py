@@ -91,6 +91,34 @@ def test_a_win_is_tested_for_rare_divergence(world):
     assert arms.study().comparisons[0].limited_by == "divergence"
 
 
+@pytest.mark.parametrize("runs", [200, 300, 1200])
+@pytest.mark.parametrize(
+    ("lost", "verdict"), [(["idea"], "inconclusive"), (["idea", "baseline"], "helps")]
+)
+def test_an_early_win_is_tested_on_the_pairs_that_it_spared(world, runs, lost, verdict):
+    def once(role, seed):
+        return role in lost and seed == 9020
+
+    report = world(baseline=world.bowl(), idea=world.bowl(floor=0.5), diverges=once).study(
+        runs=runs
+    )
+    assert report.verdict == verdict and report.runs <= runs
+    codes = {warning.code for warning in audit(report).warnings}
+    assert not [code for code in codes if code.endswith(("_mismatch", "_untested"))]
+
+
+def test_a_win_on_few_seeds_says_what_they_would_miss(world):
+    report = world(baseline=world.bowl(), idea=world.bowl(floor=0.5)).study(runs=40)
+    (warning,) = (w for w in report.warnings if w.code == "stability_untested")
+    assert "on 11 seeds" in warning.message and "31%" in warning.message
+
+
+def test_an_undecided_race_at_equal_cost_names_a_budget(world):
+    bowls = {"idea": world.bowl(floor=0.75), "equal_cost": world.bowl(floor=0.78)}
+    report = world(2.0, 0.03, baseline=world.bowl(), **bowls).study(runs=200)
+    assert report.comparisons[1].limited_by == "seeds" and "--budget 800" in report.next_step
+
+
 def test_an_arm_that_always_diverges(world):
     def diverging(arm):
         return world(baseline=world.bowl(), idea=world.bowl(), diverges=lambda role, _: role == arm)

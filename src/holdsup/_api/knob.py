@@ -130,8 +130,13 @@ def knob(
 
 
 def learning_rate(start: float) -> Knob:
-    """The standard `lr` knob, with its search starting at `start`."""
-    return Knob(start, low=min(1e-6, start), high=max(10.0, start), factor=2)
+    """The standard `lr` knob, with its search starting at `start`. Plain SGD may need over 10."""
+    return Knob(start, low=min(1e-8, start), high=max(1e3, start), factor=2)
+
+
+def clipping(scale: float) -> Knob:
+    """The standard `clip` knob, for gradient norms of about `scale`."""
+    return Knob(scale, low=scale / 1e3, high=scale * 1e3, factor=3)
 
 
 WEIGHT_DECAY = Knob(0.01, low=1e-4, high=10.0, factor=4)
@@ -139,6 +144,6 @@ RECIPE_KNOBS = {
     "warmup": Knob(0.1, low=0.0, high=0.8),
     "beta2": Knob(0.99, low=0.5, high=0.9999),
     "beta1": Knob(0.9, low=0.0, high=0.99),
-    "clip": Knob(1.0, low=1e-3, high=1e3, factor=3),
+    "clip": clipping(1.0),
 }
 """What the standard recipe tunes besides the rate and the decay, the most telling first."""

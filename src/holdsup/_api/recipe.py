@@ -1,7 +1,7 @@
 """The standard recipe: what every idea inherits besides its rate and its weight decay."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import wraps
 from types import MethodType
@@ -73,8 +73,12 @@ def _weights(optimizer: Optimizer) -> list[Tensor]:
 @torch.no_grad()
 def clip_gradients(weights: list[Tensor], limit: float) -> None:
     """As `clip_grad_norm_`, which takes no sparse gradients."""
-    grads = [weight.grad for weight in weights if weight.grad is not None]
-    norm = torch.nn.utils.get_total_norm(g.coalesce().values() if g.is_sparse else g for g in grads)
-    scale = (limit / (norm + TINY_NORM)).clamp(max=1)
-    for grad in grads:
-        grad.mul_(scale)
+    scale = (limit / (gradient_norm(weights) + TINY_NORM)).clamp(max=1)
+    for weight in weights:
+        if weight.grad is not None:
+            weight.grad.mul_(scale)
+
+
+def gradient_norm(weights: Iterable[Tensor]) -> Tensor:
+    grads = (weight.grad for weight in weights if weight.grad is not None)
+    return torch.nn.utils.get_total_norm(g.coalesce().values() if g.is_sparse else g for g in grads)

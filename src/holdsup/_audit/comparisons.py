@@ -10,6 +10,7 @@ from holdsup._audit.findings import Findings
 from holdsup._data.goals import is_same_score
 from holdsup._errors import HoldsupError
 from holdsup._protocol import family
+from holdsup._protocol.budget import stability_runs
 from holdsup._protocol.judge import Question, is_final, judge
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import Rules, protocol_of
@@ -71,9 +72,9 @@ def judge_study(report: Report, design: Design, findings: Findings) -> list[Comp
                 where, result, (rival, idea), report.kind == "script", findings
             )
         elif result.effect == "helps" and role == "main" and design.budget:
-            owed = design.budget.stability
-            if any(len(t.stability) != owed for t in race.tunings if t):
-                message = f"{where} is a win, but an arm lacks some of its {owed} stability runs."
+            owed, tuning = stability_runs(design.budget, result.n_idea), race.tunings[1]
+            if tuning and len(tuning.stability) < owed:
+                message = f"{where} is a win, but the idea lacks some of its {owed} stability runs."
                 findings.mismatch("tuning", message)
         _check_stopping(where, race, result, findings)
         comparisons.append(result)
@@ -160,8 +161,10 @@ def _rules(design: Design, findings: Findings) -> Rules:
 def _check_stopping(where: str, race: _Race, result: Comparison, findings: Findings) -> None:
     """Stopping anywhere but at the first decided look lets an author pick the answer."""
     pairs, looks = result.n_idea, race.rules.looks
-    # A further race has only a share of the budget. Cutting it short could only lose it.
-    may_end_early = race.role != "main" and race.rules.protocol.revision > 1
+    # A further race has only a share of the budget, and stability runs may use up the main one's.
+    # Cutting either short could only lose it.
+    is_short_of_runs = race.role != "main" or any(t and t.stability for t in race.tunings)
+    may_end_early = is_short_of_runs and race.rules.protocol.revision > 1
     if pairs not in looks:
         findings.mismatch("design", f"{where} has {pairs} pairs, but the looks are at {looks}.")
     elif pairs < looks[-1] and not (is_final(result) or may_end_early):

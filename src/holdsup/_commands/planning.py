@@ -7,6 +7,7 @@ from holdsup import _stats as stats
 from holdsup._errors import HoldsupError
 from holdsup._protocol import wording as words
 from holdsup._protocol.arm import ArmState
+from holdsup._protocol.budget import stability_runs
 from holdsup._protocol.clock import Time
 from holdsup._protocol.judge import counted_scores
 from holdsup._protocol.trial import StudySpec
@@ -35,8 +36,8 @@ def described(spec: StudySpec, track: str, earlier: Sequence[Report]) -> Iterato
         f"Expect about {tuning + 2 * looks[0]} to {tuning + 2 * looks[-1]} runs: about {tuning} "
         f"to tune, then {2 * looks[0]} to {2 * looks[-1]} to evaluate."
     )
-    if retest := spec.budget.stability * sum(bool(tuner.chosen) for tuner in tuners):
-        yield f"Testing a win takes {retest} more."
+    if retest := stability_runs(spec.budget, looks[0]) * bool(tuners[1].chosen):
+        yield f"Testing a win takes up to {retest} more."
     yield f"It never takes over {spec.budget.runs}."
     for tuner in tuners:
         if (summary := tuner.summary()) and summary.untuned:

@@ -4,19 +4,26 @@ from collections.abc import Iterator
 
 from holdsup._protocol.budget import AMPLE_BUDGET, budget_for
 from holdsup._protocol.rules import FAIR, LEVELS, MOST_SEEDS, Protocol
-from holdsup._protocol.verdict import unraced
+from holdsup._protocol.verdict import borrowed_knobs, unraced
 from holdsup._report import Comparison, Design, Report
+
+_WHOLE_RECIPE_BUDGET = 1000  # enough to tune an idea on all of the recipe, and two knobs of its own
 
 
 def next_step(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     if report.verdict == "inconclusive":
-        return _settle(design, protocol, main)
+        return _settle(report, design, protocol, main)
     if protocol.caveat and report.verdict in ("no_gain", "hurts"):
         return f"Repeat it under the {FAIR.name} protocol before you give it up."
     if missing := _untested_win(report, design):
         return missing
     if report.verdict == "helps_at_a_cost":
         return "Make the idea cheaper, or use it where steps are scarcer than FLOPs."
+    if report.verdict in ("no_gain", "hurts") and borrowed_knobs(report.arms):
+        return (
+            "Record the result. If the idea may need other values of those knobs, as a new "
+            f"optimizer may, repeat it with --budget {_WHOLE_RECIPE_BUDGET} and another --seed."
+        )
     if report.verdict == "no_gain":
         return "Record the result, or try a track where the mechanism should matter more."
     if report.verdict == "hurts":
@@ -31,7 +38,7 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
     return f"To earn holds_up, {' and '.join(lacks)}."
 
 
-def _settle(design: Design, protocol: Protocol, main: Comparison) -> str:
+def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     if main.limited_by == "rows":
         return "Get more rows: more seeds do not make more data."
     if main.limited_by == "divergence":
@@ -39,6 +46,8 @@ def _settle(design: Design, protocol: Protocol, main: Comparison) -> str:
     if protocol.caveat or not (budget := design.budget):
         return f"Repeat it under the {FAIR.name} protocol."
     if main.limited_by == "tuning":
+        if None in main.regret and any(w.code == "knob_at_edge" for w in report.warnings):
+            return "Widen the range of the knob that ended at its edge, and use another --seed."
         if budget.runs >= AMPLE_BUDGET:
             return "Even full tuning left this in doubt. Repeat it with another --seed."
         return (
@@ -56,9 +65,12 @@ def _settle(design: Design, protocol: Protocol, main: Comparison) -> str:
 
 
 def _untested_win(report: Report, design: Design) -> str | None:
+    if not design.budget:
+        return None
+    lacks = ("tuning", "seeds") if design.budget.runs < AMPLE_BUDGET else ("tuning",)
     arms = [arm.name for arm in unraced(report.arms)]
-    arms += [c.baseline for c in report.comparisons if c.limited_by == "tuning"]
-    if not (design.budget and arms):
+    arms += [c.baseline for c in report.comparisons if c.limited_by in lacks]
+    if not arms:
         return None
     runs = max(4 * design.budget.runs, 150 * len(arms))
     return (

@@ -14,7 +14,7 @@ from holdsup._report import Arm, CheckResult, Cost, Curve, Tuning
 
 TUNERS: dict[str, type[Tuner]] = {"surface": SurfaceTuner, "grid": GridTuner}
 
-_STABILITY_SEEDS = 4000  # from the first tuning seed: beyond any that a tuner uses
+_FIRST_STABILITY_SEED = 4000  # from the first tuning seed: beyond any that a tuner uses
 
 
 def check_result(check: Check, seed: int | None = None) -> CheckResult:
@@ -69,10 +69,10 @@ class ArmState:
         self.outcomes += outcomes
         self._counted += counted
 
-    def test_stability(self) -> Plan[None]:
+    def test_stability(self, runs: int) -> Plan[None]:
         """Run the chosen setting on further tuning seeds, where a rare divergence may show."""
         if self.tuning and not self.tuning.stability:
-            seeds = range(_STABILITY_SEEDS, _STABILITY_SEEDS + self._spec.budget.stability)
+            seeds = range(_FIRST_STABILITY_SEED, _FIRST_STABILITY_SEED + runs)
             scores = yield from self.tuner.scores([({}, seed) for seed in seeds])
             self.tuning.stability = [None if math.isnan(score) else score for score in scores]
 

@@ -12,6 +12,8 @@ PROGRAM_BUDGET = 300
 """For a user's program, of whose cost nothing is known."""
 AMPLE_BUDGET = 6000
 """Enough to tune the standard recipe in full, race 512 pairs, and test a win."""
+STABLE_SEEDS = 32
+"""On so many, a blow-up on one seed in ten escapes 1 time in 29."""
 
 _IDEA_SHARE, _STABILITY_SHARE = 0.32, 0.04  # of what the race leaves; the baseline gets the rest
 _MOST_STABILITY = 64  # with 8 pairs, a blow-up on one seed in ten escapes 1 time in 2,000
@@ -116,6 +118,11 @@ def fixed_budget(runs: int | None, pairs: int, tuning: int, counting: int) -> Bu
     if runs is not None and runs < needed:
         raise HoldsupError(f"This protocol takes {needed} runs. Give --budget {needed}, or none.")
     return Budget(runs=needed, baseline_tuning=tuning, idea_tuning=tuning, stability=0, pairs=pairs)
+
+
+def stability_runs(budget: Budget, pairs: int) -> int:
+    """For a win on so many pairs. An early one also gets the runs of pairs that it did not need."""
+    return max(budget.stability, min(STABLE_SEEDS, budget.pairs) - pairs)
 
 
 def budget_for(budget: Budget, pairs: int) -> int:

@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 from holdsup._protocol import wording as words
 from holdsup._protocol.advice import next_step
+from holdsup._protocol.budget import STABLE_SEEDS
 from holdsup._protocol.rules import Protocol, protocol_of
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import BASELINE, StudySpec
 from holdsup._protocol.verdict import (
+    borrowed_knobs,
     cost_ratio,
     gate_of,
     ignored_knobs,
@@ -104,6 +106,14 @@ def _cautions(report: Report, protocol: Protocol, main: Comparison | None) -> It
         message = "the idea scored exactly as the baseline on every seed. Does it change anything?"
         yield Caution(code="no_change", message=message)
     yield from _tuning_cautions(report, main)
+    tuning = by_role(report.arms)["idea"].tuning
+    seeds = main.n_idea + len(tuning.stability if tuning else ())
+    if main.effect == "helps" and seeds < STABLE_SEEDS and not protocol.caveat:
+        message = (
+            f"the idea ran on {seeds} seeds. If it diverged on one seed in ten, they would miss "
+            f"that {0.9**seeds:.0%} of the time."
+        )
+        yield Caution(code="stability_untested", message=message)
     if uncounted := sorted({op for arm in report.arms if arm.cost for op in arm.cost.uncounted}):
         message = f"the FLOPs of {', '.join(uncounted)} are unknown, so the cost is understated."
         yield Caution(code="cost_uncounted", message=message)
@@ -177,4 +187,6 @@ def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparis
         cost = f"{cost_ratio(report.arms):.2g}× the FLOPs"
         race = next((c.effect for c in report.comparisons if c.role == "equal_cost"), None)
         return f"{finding}, but it takes {cost}, and {_AT_EQUAL_COST[race]}."
+    if report.verdict in ("no_gain", "hurts") and (left := borrowed_knobs(report.arms)):
+        return f"{finding}, with its {listed(left)} left as the baseline's."
     return f"{finding}."

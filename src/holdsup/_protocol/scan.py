@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from holdsup._api.knob import Value
+from holdsup._api.knob import Knob, Value
 from holdsup._protocol.surface import CLEAR, Warp
 from holdsup._protocol.trial import Plan
 from holdsup._protocol.tuning import Knobs, Tuner
@@ -14,6 +14,7 @@ from holdsup._stats import Floats
 
 _REACH = 6  # steps to each side
 _MOST_SEEDS, _MOST_PASSES = 6, 6
+_MOST_FAR = 4  # values between a flat knob's setting and each of its bounds
 _SAME = 1e-5  # scores that differ by a smaller share differ by rounding
 
 
@@ -26,6 +27,8 @@ class Scan:
     """The knobs to scan, the rate first."""
     trusted: Collection[str]
     """Those whose start is known to be good, so that only a clear gain moves them."""
+    held: Collection[str]
+    """Those that start from the baseline's tuned value. If one is flat there, it is not read."""
     unread: set[str] = field(default_factory=set)
     seeds: int = 0
     """How many it has used."""
@@ -45,7 +48,17 @@ class Scan:
                     return
                 self.tuner.chosen.update(moves[np.isfinite(scores[0]).argmax()])
             else:
-                pending = self._advance(moves[: scores.shape[1]], scores)
+                again = {*self._advance(moves[: scores.shape[1]], scores), *self.doubtful()}
+                pending = [name for name in self.names if name in again]
+
+    def doubtful(self) -> list[str]:
+        """Knobs that seem unread, but may only be flat as far as they were tried."""
+
+        def is_spanned(name: str) -> bool:
+            knob, values = self.tuner.arm.knobs[name], {t.knobs[name] for t in self.tuner.tried}
+            return values >= {*(knob.choices or (knob.low, knob.high))}
+
+        return [name for name in self.unread if name not in self.held and not is_spanned(name)]
 
     def _try(self, moves: Sequence[Knobs], seeds: range) -> Plan[Floats | None]:
         """A row of scores for each seed, for as many moves as are affordable, if any is new."""
@@ -90,6 +103,8 @@ class Scan:
             return [value for value in dict.fromkeys(values) if value != chosen[name]]
 
         if (choices := knobs[name].choices) is None:
+            if name in self.doubtful():
+                return [{name: value} for value in _to_the_bounds(knobs[name], chosen[name])]
             if name not in self.trusted and _REACH in distances:  # its basin may be narrow
                 distances = range(1, _REACH + 1)
             elif name in self.trusted and _REACH in distances:
@@ -140,6 +155,16 @@ class Scan:
         places = [knob.place(trial.knobs[name]) for trial in self.tuner.tried]
         at_end = knob.place(self.tuner.chosen[name]) in (min(places), max(places))
         return at_end and knob.choices is None
+
+
+def _to_the_bounds(knob: Knob, value: Value) -> list[Value]:
+    """Other values, about two steps apart. Each bound follows those that lead to it."""
+    assert knob.low is not None and knob.high is not None
+    here, places = knob.place(value), list[float]()
+    for end in (knob.place(knob.low), knob.place(knob.high)):
+        count = min(math.ceil(abs(end - here) / 2), _MOST_FAR)
+        places += np.linspace(here, end, count + 1)[1:].tolist()
+    return [other for other in dict.fromkeys(map(knob.at, places)) if other != value]
 
 
 def are_same(ours: Floats, theirs: Floats) -> bool:

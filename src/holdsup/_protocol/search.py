@@ -11,13 +11,14 @@ from holdsup._protocol.fit import Fit
 from holdsup._protocol.scan import Scan, are_same
 from holdsup._protocol.surface import CLEAR, NEAR, line
 from holdsup._protocol.trial import ArmSpec, Plan, StudySpec, together
-from holdsup._protocol.tuning import Knobs, Tuner
+from holdsup._protocol.tuning import Knobs, Tried, Tuner
 from holdsup._report import Caution, Tuning
 
 _PER_SEED = 8  # settings
 _ROUNDS, _FULL_ROUND = 8, 96
 _MOST_CHECKS = 4  # seeds on which an arm is held against the baseline, at the baseline's setting
 _NARROWEST, _WIDEST = 1 / 4, 2  # steps; a flat knob's basin may lie far off
+_BRACKET = 3  # steps, within which the chosen rate needs a trial on each side
 _HINT = 2.0  # standard errors, by which a gain is worth a further look
 _STACKS = 4  # a round has this many values of the knobs that a stack must share
 
@@ -47,6 +48,7 @@ class SurfaceTuner(Tuner):
         shared = () if arm.role == "equal_cost" else arm.recipe_knobs
         self._held = {name for name in self._tuned[1:] if name in self._start and name in shared}
         self._unread: set[str] = set()
+        self._doubtful: list[str] = []
         self._widths = dict.fromkeys(self._tuned, 1.0)
         self._beaten: set[tuple[str, Value]] = set()
         self._fit: Fit | None = None
@@ -68,10 +70,10 @@ class SurfaceTuner(Tuner):
         self.allowance -= checks
         start, own = dict(self.chosen), self.arm.knobs.keys() - self._start.keys()
         trusted = {*self._start, *self.arm.start, *self.arm.recipe_knobs}
-        scan = Scan(self, self._tuned, trusted)
+        scan = Scan(self, self._tuned, trusted, self._held)
         wanted: list[tuple[Knobs, int]] = [({}, seed) for seed in range(checks)]
         _, theirs = yield from together(scan.run(), (twin or self).scores(wanted))
-        self._unread = scan.unread
+        self._unread, self._doubtful = scan.unread, scan.doubtful()
         ours = {trial.seed: trial.score for trial in self.tried if trial.knobs == start}
         both = [(ours[seed], score) for seed, score in enumerate(theirs or ()) if seed in ours]
         if both and are_same(*np.transpose(both)) and own <= self._unread:
@@ -118,7 +120,9 @@ class SurfaceTuner(Tuner):
 
     def _fitted(self) -> Fit:
         # A trial that varied an unread knob repeats another, and would pass for a lack of noise.
-        unique = {(*(t.knobs[name] for name in self._axes), t.seed): t for t in self.tried}
+        unique: dict[tuple[Value, ...], Tried] = {}
+        for trial in self.tried:
+            unique.setdefault((*(trial.knobs[name] for name in self._axes), trial.seed), trial)
         knobs = {name: self.arm.knobs[name] for name in self._axes}
         sign = -1 if self.spec.tuning_higher_is_better else 1
         return Fit(knobs, dict(self.chosen), dict(self._widths), list(unique.values()), sign)
@@ -178,19 +182,23 @@ class SurfaceTuner(Tuner):
             tuning.gains_from = [name for name in of_recipe if fit.matters(name, NEAR)]
             tuning.curves = [fit.curve(name) for name in self._axes]
         is_short = self._axes and not self._is_bracketed(self._axes[0])
-        if is_short or {*tuning.untuned} - {*self.arm.recipe_knobs}:
+        unknown = {*tuning.untuned, *self._doubtful}
+        if is_short or unknown - {*self.arm.recipe_knobs} or unknown & {*self._tuned[:1]}:
             tuning.regret = None
         tuning.lost_seeds = self._lost_seeds()
         return tuning
 
     def _is_bracketed(self, name: str) -> bool:
-        """Whether values were tried on both sides of the chosen one, as far as its range goes."""
+        """Whether values were tried on both sides of the chosen one, or up to a natural end."""
         knob, values = self.arm.knobs[name], [trial.knobs[name] for trial in self.tried]
         if knob.choices is not None:
             return {*values} == {*knob.choices}
         places, here = [knob.place(value) for value in values], knob.place(self.chosen[name])
-        sides = (here - min(places), knob.low), (max(places) - here, knob.high)
-        return all(reach >= _NARROWEST or bound in values for reach, bound in sides)
+        natural = [value for value in values if knob.is_whole or not value]
+        return all(
+            bound in natural or any(_NARROWEST <= side * (x - here) <= _BRACKET for x in places)
+            for side, bound in ((-1, knob.low), (1, knob.high))
+        )
 
     def _lost_seeds(self) -> list[int]:
         rate, knob = next(iter(self.arm.knobs.items()))

@@ -9,7 +9,7 @@ from holdsup import _stats as stats
 from holdsup._errors import HoldsupError
 from holdsup._protocol import wording as words
 from holdsup._protocol.arm import ArmState
-from holdsup._protocol.budget import FEWEST_TUNING
+from holdsup._protocol.budget import FEWEST_TUNING, stability_runs
 from holdsup._protocol.judge import Question, cautions, is_final, judge, mostly_diverged
 from holdsup._protocol.speed_up import speed_up
 from holdsup._protocol.trial import (
@@ -131,8 +131,10 @@ def _race(
             carry_out(together(rival.evaluate(pairs), idea.evaluate(pairs)), runner)
         comparison = look(pairs)
         if comparison.effect == "helps" and role == "main":
-            carry_out(together(rival.test_stability(), idea.test_stability()), runner)
-            comparison = look(pairs)
+            for arm in (idea, rival):  # the baseline's runs can only excuse the idea's divergences
+                carry_out(arm.test_stability(stability_runs(spec.budget, pairs)), runner)
+                if (comparison := look(pairs)).effect == "helps":
+                    break
         if is_final(comparison):
             break
     return comparison

@@ -68,6 +68,15 @@ def ignored_knobs(arms: Sequence[Arm]) -> list[str]:
     return [name for name in tuned["baseline"].gains_from if name in unread]
 
 
+def borrowed_knobs(arms: Sequence[Arm]) -> list[str]:
+    """Knobs that were tuned for the baseline alone, as the idea's trials did not reach them."""
+    tuned = {role: arm.tuning for role, arm in by_role(arms).items() if arm.tuning}
+    if len(tuned) < 2:
+        return []
+    theirs = {curve.knob for curve in tuned["baseline"].curves}
+    return [name for name in tuned["idea"].untuned if name.removeprefix("recipe.") in theirs]
+
+
 def owed_stretch(protocol: Protocol, main: Comparison, arms: Sequence[Arm]) -> float | None:
     """If a win must be repeated at equal cost: how many times more steps the baseline gets."""
     ratio = cost_ratio(arms) or 1.0

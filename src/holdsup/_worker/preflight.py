@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from holdsup._api.idea import BadReturn, Idea, declared_knobs, fresh, overrides, recipe_keys
-from holdsup._api.knob import RECIPE_KNOBS, Knob, learning_rate
+from holdsup._api.idea import BadReturn, Idea, fresh, overrides
+from holdsup._api.knob import Knob
 from holdsup._errors import HoldsupError
 from holdsup._protocol.trial import ArmSpec, Outcome, Trial
 from holdsup._sources.files import DataFile, files_read
@@ -23,6 +23,7 @@ from holdsup._worker.base_models import share_tensors
 from holdsup._worker.blame import blaming
 from holdsup._worker.engines import train_trials
 from holdsup._worker.fingerprints import arm_fingerprint
+from holdsup._worker.knobs import inherited_knobs, knobs_of, recipe_of
 from holdsup._worker.loaded import LoadedArm, LoadedStudy, software
 from holdsup._worker.loop import run_steps, train_one
 from holdsup._worker.messages import ArmFacts, Preflight, PreflightOptions, Stacking, fixed_rates
@@ -46,30 +47,41 @@ def run_preflight(loaded: LoadedStudy, options: PreflightOptions) -> Preflight:
     with blaming(loaded.track_name):
         track = track_facts(loaded, files)
     with files_read() as read_by_arms, loading.leaving_others_alone(idea.name):
+        recipe, rate = recipe_of(loaded), loaded.workload.track.lr
+        start = loaded.workload.track._recipe_start
+        knobs = {key: knobs_of(arm.idea, rate, recipe, start) for key, arm in loaded.arms.items()}
+        trials = {key: _default_trial(each) for key, each in knobs.items()}
         with blaming(idea.name, idea.idea):
             about = _about(idea.idea)
             seed_globals(0, "checks", loaded.device)
             checks = listed_checks("toy", fresh(idea.idea, {}).toy())
-        for arm in loaded.arms.values():
+        for key, arm in loaded.arms.items():
             with loaded.blaming(arm):
-                _check_own_weights(loaded, arm)
+                _check_own_weights(loaded, arm, trials[key])
         is_heavy = options.on_cpu and track.step_flops > _MOST_FLOPS_IN_A_STACK
         if options.engine == "auto" and (is_heavy or not loaded.workload.is_plain):
             options = replace(options, engine="loop")
-        stackings = {key: _stacking(loaded, arm, options) for key, arm in loaded.arms.items()}
-        rehearsal = _rehearse(loaded, {key for key, (s, _) in stackings.items() if s}, options)
-        seconds = {k: _seconds(loaded, loaded.arms[k]) for k, (s, _) in stackings.items() if not s}
+        stackings = {
+            # The recipe's own defaults are calmer than a track's best, and so repeat more closely.
+            key: _stacking(loaded, arm, knobs_of(arm.idea, rate, recipe, start={}), options)
+            for key, arm in loaded.arms.items()
+        }
+        stacked = {key for key, (stacking, _) in stackings.items() if stacking}
+        rehearsal = _rehearse(loaded, trials, stacked, options)
+        seconds = {
+            k: _seconds(loaded, loaded.arms[k], t) for k, t in trials.items() if k not in stacked
+        }
     files = _kept(loaded, read_by_arms | loaded.read_by_arms, options)
 
     arms = {}
     for key, arm in loaded.arms.items():
-        knobs, (stacking, reason) = _knobs(loaded, arm), stackings[key]
+        stacking, reason = stackings[key]
         spec = ArmSpec(
             arm.name,
             arm.role,
-            knobs,
+            knobs[key],
             has_signature=overrides(arm.idea, "signature"),
-            recipe_knobs=_recipe_knobs(arm.idea),
+            recipe_knobs=inherited_knobs(arm.idea),
             shared_knobs=stacking.shared_knobs if stacking else (),
         )
         fingerprint = arm_fingerprint(loaded, arm, files)
@@ -95,62 +107,37 @@ def _kept(loaded: LoadedStudy, paths: set[str], options: PreflightOptions) -> se
     return paths
 
 
-def _recipe_knobs(idea: Idea) -> tuple[str, ...]:
-    """An idea that declares its own `lr` or `weight_decay` has taken it out of the recipe."""
-    declared = declared_knobs(type(idea))
-    inherited = (name for name, knob in declared_knobs(Idea).items() if declared.get(name) is knob)
-    return *inherited, *recipe_keys(type(idea)).values()
-
-
-def _knobs(
-    loaded: LoadedStudy, arm: LoadedArm, start: Mapping[str, float] | None = None
-) -> dict[str, Knob]:
-    """The rate, the arm's own knobs, then the rest of the recipe."""
-    track, cls, of_recipe = loaded.workload.track, type(arm.idea), _recipe_knobs(arm.idea)
-    knobs = {n: k for n, k in declared_knobs(cls).items() if n not in arm.idea._arguments[1]}
-    if "lr" in knobs and "lr" in of_recipe:
-        knobs["lr"] = learning_rate(track.lr)
-    if not loaded.setup.plain_recipe:
-        knobs |= {key: RECIPE_KNOBS[name] for name, key in recipe_keys(cls).items()}
-        for key in knobs.keys() & of_recipe:
-            stated = (track._recipe_start if start is None else start).get(
-                key.removeprefix("recipe.")
-            )
-            knobs[key] = knobs[key] if stated is None else replace(knobs[key], default=stated)
-    return dict(sorted(knobs.items(), key=lambda item: (item[0] != "lr", item[0] in of_recipe)))
-
-
-def _seconds(loaded: LoadedStudy, arm: LoadedArm) -> float:
+def _seconds(loaded: LoadedStudy, arm: LoadedArm, trial: Trial) -> float:
     config = TrainConfig(loaded.workload, arm.idea, stop_after=_TIMED_STEPS)
     with loaded.blaming(arm):
-        state = TrainState(config, replace(_default_trial(loaded, arm), purpose="tuning"))
+        state = TrainState(config, replace(trial, purpose="tuning"))
         return run_steps(state) * state.steps / state.last
 
 
-def _default_trial(loaded: LoadedStudy, arm: LoadedArm) -> Trial:
-    knobs = {name: knob.default for name, knob in _knobs(loaded, arm).items()}
-    return Trial(knobs, REHEARSAL_SEED, "evaluation")
+def _default_trial(knobs: Mapping[str, Knob]) -> Trial:
+    return Trial({name: knob.default for name, knob in knobs.items()}, REHEARSAL_SEED, "evaluation")
 
 
 def _stacking(
-    loaded: LoadedStudy, arm: LoadedArm, options: PreflightOptions
+    loaded: LoadedStudy, arm: LoadedArm, knobs: dict[str, Knob], options: PreflightOptions
 ) -> tuple[Stacking | None, str | None]:
     if options.engine == "loop":
         return None, None
     try:
-        # The recipe's own defaults are calmer than a track's best, and so repeat more closely.
-        return stacking_for(loaded.workload, arm.idea, _knobs(loaded, arm, start={})), None
+        return stacking_for(loaded.workload, arm.idea, knobs), None
     except Unstackable as reason:
         if options.engine == "auto":
             return None, str(reason)
         with loaded.blaming(arm):  # a plain mistake is the better news
             config = TrainConfig(loaded.workload, arm.idea, stop_after=_REHEARSAL_STEPS)
-            train_one(config, _default_trial(loaded, arm))
+            train_one(config, _default_trial(knobs))
         message = f"{arm.name} cannot be stacked, as {reason}. Use --engine auto or loop."
         raise HoldsupError(message) from None
 
 
-def _rehearse(loaded: LoadedStudy, stacked: set[str], options: PreflightOptions) -> Outcome:
+def _rehearse(
+    loaded: LoadedStudy, trials: Mapping[str, Trial], stacked: set[str], options: PreflightOptions
+) -> Outcome:
     """Run each arm for a few steps; a signature needs whole runs. Returns the idea's outcome."""
     signature, baseline = overrides(loaded.idea.idea, "signature"), loaded.baseline
     whole = {"baseline": signature, "idea": signature or options.full_rehearsal}
@@ -158,16 +145,16 @@ def _rehearse(loaded: LoadedStudy, stacked: set[str], options: PreflightOptions)
     for key, arm in loaded.arms.items():  # the baseline comes first
         stop_after = None if whole.get(key) else _REHEARSAL_STEPS
         config = TrainConfig(loaded.workload, arm.idea, 1, baseline.idea, stop_after)
-        trial = replace(_default_trial(loaded, arm), keep_weights=signature and arm is baseline)
+        trial = replace(trials[key], keep_weights=signature and arm is baseline)
         if key == "idea" and (weights := outcomes["baseline"].weights):
-            trial = replace(trial, partner=(_default_trial(loaded, baseline).knobs, weights))
+            trial = replace(trial, partner=(trials["baseline"].knobs, weights))
         with loaded.blaming(arm):
             (outcomes[key],) = train_trials(config, [trial], stacked=key in stacked)
     return outcomes["idea"]
 
 
-def _check_own_weights(loaded: LoadedStudy, arm: LoadedArm) -> None:
-    config, trial = TrainConfig(loaded.workload, arm.idea), _default_trial(loaded, arm)
+def _check_own_weights(loaded: LoadedStudy, arm: LoadedArm, trial: Trial) -> None:
+    config = TrainConfig(loaded.workload, arm.idea)
     if share_tensors(TrainState(config, trial).model, TrainState(config, trial).model):
         raise BadReturn(
             "model",

@@ -108,7 +108,7 @@ def track_facts(loaded: LoadedStudy, files: Iterable[str]) -> TrackFacts:
     if track.higher_is_better and metric != "score":
         raise HoldsupError(f"{loaded.track_name} sets higher_is_better, so it must define `score`.")
     with loaded.blaming(loaded.baseline):
-        first_step = cost_of(*_baseline_run(loaded, steps=1))
+        first_step = cost_of(*baseline_run(loaded, steps=1))
     return TrackFacts(
         name=loaded.track_name,
         model=workload.model_name,
@@ -134,7 +134,7 @@ def _budget(track: Track, step_flops: float, steps: int) -> int:
     return stated
 
 
-def _baseline_run(loaded: LoadedStudy, steps: int) -> tuple[TrainConfig, Trial]:
+def baseline_run(loaded: LoadedStudy, steps: int) -> tuple[TrainConfig, Trial]:
     config = TrainConfig(loaded.workload, loaded.baseline.idea, stop_after=steps)
     return config, Trial({"lr": loaded.workload.track.lr}, REHEARSAL_SEED, "tuning")
 
@@ -160,7 +160,7 @@ def _direction(loaded: LoadedStudy) -> Iterator[Note]:
 
 def _training_raises_score(loaded: LoadedStudy) -> bool:
     """Beyond doubt, and while it lowers the loss: at too high a rate, any score gets worse."""
-    workload, state = loaded.workload, TrainState(*_baseline_run(loaded, _PLAIN_STEPS))
+    workload, state = loaded.workload, TrainState(*baseline_run(loaded, _PLAIN_STEPS))
 
     def measured() -> tuple[Tensor, float]:
         pieces = list(state.predictions(state.data.validation.head(SCORED_AT_ONCE)))
