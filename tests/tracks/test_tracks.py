@@ -6,6 +6,7 @@ import pytest
 import torch
 from scipy.integrate import solve_ivp
 from sklearn.datasets import load_diabetes, make_friedman1
+from torch.nn import functional as F
 
 import holdsup
 from holdsup._data.encoding import read_encoded
@@ -209,3 +210,26 @@ class Rmse(Fixed):
 def test_a_track_that_would_mislead_is_refused(track, cause):
     with pytest.raises(holdsup.HoldsupError, match=cause):
         holdsup.check("baseline", track=track, workers=0)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda p, y: F.cross_entropy(p.transpose(1, 2), y, label_smoothing=0.1),
+        lambda p, y: F.cross_entropy(p.flatten(0, 1), y.flatten(), torch.tensor([1.0, 2, 5])),
+        lambda p, y: p[y >= 0].square().mean(),  # a shape that depends on the data
+        lambda p, y: p.mean() if y.sum() > 0 else p.max(),
+        lambda p, y: F.multi_margin_loss(p[:, 0], y[:, 0]),  # torch has no vmap rule for it
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_row_is_scored_by_the_tracks_own_criterion_as_if_it_were_alone(loss):
+    class Own(holdsup.Track):
+        def criterion(self, prediction, y):
+            return loss(prediction, y)
+
+    torch.manual_seed(0)
+    prediction, y = torch.randn(9, 4, 3), torch.randint(3, (9, 4))
+    y[::2, 2:] = -100
+    alone = [loss(prediction[[k]], y[[k]]).item() for k in range(9)]
+    assert Own().score(prediction, y).tolist() == pytest.approx(alone, rel=1e-5)

@@ -1,6 +1,8 @@
 """`Track`: data, a metric, a training budget, a margin and the models to train."""
 
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import torch
@@ -96,8 +98,11 @@ class Track:
             if y.is_floating_point():
                 return losses.mean(1)
             return losses.sum(1) / (y != PADDING).reshape(len(y), -1).sum(1).clamp(min=1)
-        rows = zip(prediction.split(1), y.split(1), strict=True)
-        return torch.stack([self.criterion(*row) for row in rows])
+        batches = prediction[:, None], y[:, None]  # of one row each
+        # At once if it can be: row by row, scoring takes longer than a stacked trial's training.
+        with suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
+            return torch.vmap(self.criterion)(*batches)
+        return torch.stack([self.criterion(*row) for row in zip(*batches, strict=True)])
 
     def score_all(self, prediction: Tensor, y: Tensor) -> float:
         """In place of `score`, for a metric that is no mean over rows, such as an AUC."""
