@@ -91,6 +91,35 @@ def test_an_idea_that_scores_as_the_baseline_keeps_its_setting(world):
     assert idea.tuning.unread == ["a", "b"] and len(messages(report, "knob_unused")) == 2
 
 
+@pytest.mark.parametrize("runs", [100, 300])
+def test_luck_in_its_scan_does_not_part_an_idea_from_the_same_baseline(world, runs):
+    arms = world(baseline=world.bowl(), idea=world.bowl(), noise=0.2)
+    assert {arms.study(runs=runs, seed=seed).comparisons[0].delta for seed in range(10)} == {0}
+
+
+@pytest.mark.parametrize("runs", [40, 300])
+def test_an_idea_that_acts_only_at_rates_where_the_baseline_diverges(world, runs):
+    def baseline(knobs):
+        return world.bowl(0.08)(knobs) if knobs["lr"] < 0.02 else math.nan
+
+    assert world(baseline=baseline, idea=world.bowl(0.08)).study(runs=runs).verdict == "helps"
+
+
+def test_an_idea_with_far_smaller_gradients_gets_clipping_of_its_own(world):
+    def clipped(best, floor):
+        return lambda k: (
+            world.bowl(floor=floor)(k) + 0.1 * min(1, abs(math.log(k["clip"] / best, 9))) ** 2
+        )
+
+    arms = world(baseline=clipped(0.3, 1), idea=clipped(0.001, 0.95))
+    assert arms.study(shared=RECIPE_KNOBS).verdict == "helps"
+
+
+def test_an_arm_without_a_rate_can_lose_at_the_least_decay(world):
+    arms = world(baseline=world.bowl(), idea=lambda k: 1.6 + 0.01 * math.log(k["weight_decay"]))
+    assert arms.study(shared=RECIPE_KNOBS).verdict == "hurts"
+
+
 def test_a_knob_whose_default_switches_the_idea_off_is_still_tuned(world):
     def idea(knobs):
         return world.bowl()(knobs) - 0.4 * knobs["own"] * (1 - knobs["own"])

@@ -55,6 +55,7 @@ def test_a_ranking_joins_the_neighbours_that_it_cannot_tell_apart(world):
         ((0.94, 0.87, 0.8), 0.005, "grows"),
         ((0.8, 0.81, 0.8), 0.005, "holds"),
         ((0.8, 0.95, 0.8), 0.005, "unclear"),
+        ((0.974, 0.985, 0.992), 0.0005, "unclear"),  # it loses most of its gain, within the margin
         ((0.95, 0.95, 0.94), 0.05, "unclear"),
     ],
 )
@@ -80,3 +81,17 @@ def test_ideas_that_the_test_rows_cannot_part_are_not_ranked(world):
     for report, rows in zip(studies, [(-0.4, -0.2), (-0.25, -0.15)], strict=True):
         report.comparisons[0].rows_interval = rows
     assert "a ≈ b > baseline" in series(studies).summary
+
+
+def test_no_gain_is_said_to_grow_where_the_largest_size_hurts(world):
+    studies = [study(world, "a", x, size=4**k) for k, x in enumerate((1.1, 0.95, 1.04))]
+    assert "the effect of a gets better with size" in series(studies).summary
+
+
+def test_an_idea_that_is_in_doubt_for_diverging_outranks_none(world):
+    def diverges(role, seed):
+        return role == "idea" and seed == 9004
+
+    arms = world(baseline=world.bowl(), idea=world.bowl(floor=0.7), diverges=diverges)
+    shaky = arms.study(runs=600, ideas=2)
+    assert "idea ≈ b > baseline" in series([shaky, study(world, "b", 0.8, ideas=2)]).summary

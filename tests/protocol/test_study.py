@@ -107,10 +107,16 @@ def test_an_early_win_is_tested_on_the_pairs_that_it_spared(world, runs, lost, v
     assert not [code for code in codes if code.endswith(("_mismatch", "_untested"))]
 
 
+@pytest.mark.parametrize("runs", [60, 100, 140, 300])
+def test_stability_runs_leave_room_for_the_race_at_equal_cost(world, runs):
+    bowls = {"idea": world.bowl(floor=0.6), "equal_cost": world.bowl(floor=0.8)}
+    assert world(2.0, baseline=world.bowl(), **bowls).study(runs=runs).verdict == "helps"
+
+
 def test_a_win_on_few_seeds_says_what_they_would_miss(world):
     report = world(baseline=world.bowl(), idea=world.bowl(floor=0.5)).study(runs=40)
     (warning,) = (w for w in report.warnings if w.code == "stability_untested")
-    assert "on 11 seeds" in warning.message and "31%" in warning.message
+    assert "on 8 seeds" in warning.message and "43%" in warning.message
 
 
 def test_an_undecided_race_at_equal_cost_names_a_budget(world):

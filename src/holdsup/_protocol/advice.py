@@ -67,9 +67,12 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
 def _untested_win(report: Report, design: Design) -> str | None:
     if not design.budget:
         return None
-    lacks = ("tuning", "seeds") if design.budget.runs < AMPLE_BUDGET else ("tuning",)
+    # A control has no margin, so one that equals the idea stays undecided on any number of seeds.
+    lacks = {("control", "tuning"), ("equal_cost", "tuning")}
+    if design.budget.runs < AMPLE_BUDGET:
+        lacks.add(("equal_cost", "seeds"))
     arms = [arm.name for arm in unraced(report.arms)]
-    arms += [c.baseline for c in report.comparisons if c.limited_by in lacks]
+    arms += [c.baseline for c in report.comparisons if (c.role, c.limited_by) in lacks]
     if not arms:
         return None
     runs = max(4 * design.budget.runs, 150 * len(arms))

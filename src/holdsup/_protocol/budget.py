@@ -122,7 +122,8 @@ def fixed_budget(runs: int | None, pairs: int, tuning: int, counting: int) -> Bu
 
 def stability_runs(budget: Budget, pairs: int) -> int:
     """For a win on so many pairs. An early one also gets the runs of pairs that it did not need."""
-    return max(budget.stability, min(STABLE_SEEDS, budget.pairs) - pairs)
+    # A smaller budget needs them all for the race at equal cost, and for controls.
+    return max(budget.stability, (STABLE_SEEDS - pairs) * (budget.pairs >= STABLE_SEEDS))
 
 
 def budget_for(budget: Budget, pairs: int) -> int:

@@ -66,6 +66,8 @@ def _beats(upper: Comparison, lower: Comparison, level: float) -> bool:
     )
     if lower.idea_mean is None:
         return upper.idea_mean is not None
+    if upper.limited_by == "divergence":
+        return False
     if upper.rows_interval and lower.rows_interval:
         # Each idea's interval over test rows is against the baseline. They must not overlap.
         below, above = sorted([upper.rows_interval, lower.rows_interval])

@@ -27,8 +27,6 @@ class Scan:
     """The knobs to scan, the rate first."""
     trusted: Collection[str]
     """Those whose start is known to be good, so that only a clear gain moves them."""
-    held: Collection[str]
-    """Those that start from the baseline's tuned value. If one is flat there, it is not read."""
     unread: set[str] = field(default_factory=set)
     seeds: int = 0
     """How many it has used."""
@@ -58,7 +56,7 @@ class Scan:
             knob, values = self.tuner.arm.knobs[name], {t.knobs[name] for t in self.tuner.tried}
             return values >= {*(knob.choices or (knob.low, knob.high))}
 
-        return [name for name in self.unread if name not in self.held and not is_spanned(name)]
+        return [name for name in self.unread if not is_spanned(name)]
 
     def _try(self, moves: Sequence[Knobs], seeds: range) -> Plan[Floats | None]:
         """A row of scores for each seed, for as many moves as are affordable, if any is new."""

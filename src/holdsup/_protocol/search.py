@@ -39,7 +39,9 @@ class SurfaceTuner(Tuner):
         allowance: int | None = None,
     ) -> None:
         super().__init__(arm, spec, baseline, allowance)
-        self._start = _inherited(arm, baseline) if baseline else {}
+        self._shared = _shared(arm, baseline.arm) if baseline else {}
+        theirs = baseline.chosen if baseline else {}
+        self._start = {name: theirs[their_name] for name, their_name in self._shared.items()}
         self.chosen |= {**self._start, **arm.start}
         rate, others = [*arm.knobs][:1], [*arm.knobs][1:]
         others.sort(key=lambda name: (name in arm.recipe_knobs, name in self._start))
@@ -70,19 +72,30 @@ class SurfaceTuner(Tuner):
         self.allowance -= checks
         start, own = dict(self.chosen), self.arm.knobs.keys() - self._start.keys()
         trusted = {*self._start, *self.arm.start, *self.arm.recipe_knobs}
-        scan = Scan(self, self._tuned, trusted, self._held)
+        scan = Scan(self, self._tuned, trusted)
         wanted: list[tuple[Knobs, int]] = [({}, seed) for seed in range(checks)]
         _, theirs = yield from together(scan.run(), (twin or self).scores(wanted))
         self._unread, self._doubtful = scan.unread, scan.doubtful()
         ours = {trial.seed: trial.score for trial in self.tried if trial.knobs == start}
         both = [(ours[seed], score) for seed, score in enumerate(theirs or ()) if seed in ours]
-        if both and are_same(*np.transpose(both)) and own <= self._unread:
+        is_alike = bool(both) and are_same(*np.transpose(both)) and own <= self._unread
+        if twin and is_alike and (self.chosen == start or (yield from self._scores_as(twin))):
             self.chosen = start  # it is the baseline over again
             return
         self._held = {name for name in self._held if self.chosen[name] == start[name]}
         self._axes = [name for name in self._tuned if name not in self._unread]
         if self._axes and any(math.isfinite(trial.score) for trial in self.tried):
             yield from self._descend(scan.seeds)
+
+    def _scores_as(self, twin: Tuner) -> Plan[bool]:
+        """At its chosen setting too. An idea may act only at rates that the baseline avoids."""
+        trial = next((t for t in self.tried if t.knobs == self.chosen), None)
+        if trial is None or len(self.tried) >= self.allowance:
+            return False
+        self.allowance -= 1
+        setting = {their_name: self.chosen[name] for name, their_name in self._shared.items()}
+        theirs = yield from twin.scores([(setting, trial.seed)])
+        return are_same(np.array([trial.score]), np.array(theirs))
 
     def _descend(self, seed: int) -> Plan[None]:
         random = np.random.default_rng([self.spec.rules.seed, bool(self.baseline)])
@@ -181,9 +194,10 @@ class SurfaceTuner(Tuner):
             of_recipe = (name for name in self._axes if name in self.arm.recipe_knobs)
             tuning.gains_from = [name for name in of_recipe if fit.matters(name, NEAR)]
             tuning.curves = [fit.curve(name) for name in self._axes]
-        is_short = self._axes and not self._is_bracketed(self._axes[0])
-        unknown = {*tuning.untuned, *self._doubtful}
-        if is_short or unknown - {*self.arm.recipe_knobs} or unknown & {*self._tuned[:1]}:
+        # The rest of the recipe starts from values that are good enough to lose with.
+        vital = {"lr", *self.arm.knobs.keys() - {*self.arm.recipe_knobs}}
+        is_short = any(name in vital and not self._is_bracketed(name) for name in self._axes[:1])
+        if is_short or vital & {*tuning.untuned, *self._doubtful}:
             tuning.regret = None
         tuning.lost_seeds = self._lost_seeds()
         return tuning
@@ -224,11 +238,8 @@ class SurfaceTuner(Tuner):
                     )
 
 
-def _inherited(arm: ArmSpec, baseline: Tuner) -> dict[str, Value]:
-    """The baseline's values, for the knobs that are the same. A name alone may be a coincidence."""
-    theirs = {
-        (name.removeprefix("recipe."), knob): baseline.chosen[name]
-        for name, knob in baseline.arm.knobs.items()
-    }
+def _shared(arm: ArmSpec, baseline: ArmSpec) -> dict[str, str]:
+    """The baseline's names for the knobs that are the same. A name alone may be a coincidence."""
+    theirs = {(name.removeprefix("recipe."), knob): name for name, knob in baseline.knobs.items()}
     ours = {name: (name.removeprefix("recipe."), knob) for name, knob in arm.knobs.items()}
     return {name: theirs[key] for name, key in ours.items() if key in theirs}

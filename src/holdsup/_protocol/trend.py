@@ -34,7 +34,7 @@ def _test(trend: Trend, first: Comparison, *larger: Comparison) -> None:
     trend.interval = spans[-1] if all(map(math.isfinite, spans[-1])) else None
     margin = first.margin / abs(first.baseline_mean or 1)
     gain = _gains(first).mean()
-    steady = max(margin, _KEPT * abs(gain))
+    steady = _KEPT * gain if gain > margin else max(margin, -_KEPT * gain)
     if spans[-1][0] > margin:
         trend.outcome = "grows"
     elif spans[-1][1] < -margin:

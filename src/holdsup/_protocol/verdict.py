@@ -74,7 +74,8 @@ def borrowed_knobs(arms: Sequence[Arm]) -> list[str]:
     if len(tuned) < 2:
         return []
     theirs = {curve.knob for curve in tuned["baseline"].curves}
-    return [name for name in tuned["idea"].untuned if name.removeprefix("recipe.") in theirs]
+    kept = (name for name in tuned["idea"].untuned if name in tuned["idea"].inherited)
+    return [name for name in kept if name.removeprefix("recipe.") in theirs]
 
 
 def owed_stretch(protocol: Protocol, main: Comparison, arms: Sequence[Arm]) -> float | None:

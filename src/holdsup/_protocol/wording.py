@@ -167,7 +167,8 @@ def speed_up(found: SpeedUp) -> str:
 
 def course(found: Trend, studies: Sequence[Report]) -> tuple[str, str]:
     """What changes with size, and how. Where there is no gain, "grows" would seem to claim one."""
-    races = (main_of(studies[index].comparisons) for index in found.studies)
+    telling = found.studies[-1:] if found.outcome == "grows" else found.studies
+    races = (main_of(studies[index].comparisons) for index in telling)
     noun = "gain" if any(c and c.effect == "helps" for c in races) else "effect"
     verbs = {"unclear": "shows no clear trend"}
     if noun == "effect":
