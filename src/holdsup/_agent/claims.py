@@ -45,7 +45,8 @@ def joined(clean: Preflight, claim: IdeaClaim, idea: InFile, code: dict[str, byt
     name = baseline.spec.name.removesuffix(_AS_BASELINE)  # it raced itself there
     name += _AS_BASELINE * (name == claim.idea.name)
     seal = digest({str(Path(p).relative_to(idea.path.parent)): x.hex() for p, x in code.items()})
-    own = [_facts(claim.idea, "idea", seal), *(_facts(x, "control", seal) for x in claim.controls)]
+    own = [_facts(claim.idea, "idea", seal, baseline.spec)]
+    own += [_facts(control, "control", seal, baseline.spec) for control in claim.controls]
     arms = [replace(baseline, spec=replace(baseline.spec, name=name)), *own]
     if len({arm.spec.name for arm in arms}) < len(arms):
         raise HoldsupError("The idea, the baseline and each control need a name of their own.")
@@ -66,11 +67,20 @@ def joined(clean: Preflight, claim: IdeaClaim, idea: InFile, code: dict[str, byt
     )
 
 
-def _facts(arm: ArmClaim, role: ArmRole, seal: str) -> ArmFacts:
+def _facts(arm: ArmClaim, role: ArmRole, seal: str, baseline: ArmSpec) -> ArmFacts:
+    # The recipe's ranges are measured on the baseline, which the idea's process may have spoilt.
+    knobs = dict(arm.knobs)
+    recipe = {
+        n.removeprefix("recipe."): k
+        for n, k in baseline.knobs.items()
+        if n in baseline.recipe_knobs
+    }
+    for name in knobs.keys() & arm.recipe_knobs:
+        knobs[name] = recipe.get(name.removeprefix("recipe."), knobs[name])
     spec = ArmSpec(
         arm.name,
         role,
-        arm.knobs,
+        knobs,
         has_signature=arm.has_signature,
         recipe_knobs=arm.recipe_knobs,
         shared_knobs=arm.stacking.shared_knobs if arm.stacking else (),
