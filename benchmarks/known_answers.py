@@ -50,4 +50,4 @@ if __name__ == "__main__":
         report = holdsup.run(IDEAS[name], track="text", progress=False, **options)
         rows = list(study_rows(report.model_copy(update={"studies": report.studies or [report]})))
         print(report.summary, *(warning.message for warning in report.warnings), "", sep="\n")
-        print_table(list(rows[0]), [row.values() for row in rows])
+        print_table(list(rows[0]), [["" if x is None else x for x in r.values()] for r in rows])

@@ -178,7 +178,7 @@ def test_a_loss_says_which_knobs_the_budget_left_as_the_baselines(world):
 
     arms = world(baseline=with_beta(0.8, 1), idea=with_beta(0.98, 0.9), noise=0.01)
     report = arms.study(shared=RECIPE_KNOBS, runs=300)
-    assert report.summary.endswith("with its beta1 left as the baseline's.")
+    assert report.summary.endswith("The budget left it with the baseline's beta1.")
     runs = int(report.next_step.partition("--budget ")[2].split()[0])
     assert arms.study(shared=RECIPE_KNOBS, runs=runs).verdict == "helps"
 

@@ -188,5 +188,5 @@ def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparis
         race = next((c.effect for c in report.comparisons if c.role == "equal_cost"), None)
         return f"{finding}, but it takes {cost}, and {_AT_EQUAL_COST[race]}."
     if report.verdict in ("no_gain", "hurts") and (left := borrowed_knobs(report.arms)):
-        return f"{finding}, with its {listed(left)} left as the baseline's."
+        return f"{finding}. The budget left it with the baseline's {listed(left)}."
     return f"{finding}."
