@@ -8,6 +8,8 @@ import pytest
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import LEVEL, Rules
 from holdsup._protocol.series import series
+from holdsup._render.figure import write_figure
+from holdsup._report import Caution
 
 
 def study(world, name, floor, noise=0.001, size=None, seed=0, **options):
@@ -95,3 +97,19 @@ def test_an_idea_that_is_in_doubt_for_diverging_outranks_none(world):
     arms = world(baseline=world.bowl(), idea=world.bowl(floor=0.7), diverges=diverges)
     shaky = arms.study(runs=600, ideas=2)
     assert "idea ≈ b > baseline" in series([shaky, study(world, "b", 0.8, ideas=2)]).summary
+
+
+def test_a_trend_is_drawn_with_the_verdict_at_each_size(world, tmp_path):
+    studies = [study(world, "a", 0.8, size=4**k, pairs=8) for k in range(3)]
+    studies[2].verdict = "helps_at_a_cost"
+    write_figure(series(studies), tmp_path / "trend.svg")
+    drawn = (tmp_path / "trend.svg").read_text(encoding="utf-8")
+    assert (drawn.count(">helps<"), drawn.count(">helps at a cost<")) == (2, 1)
+
+
+def test_a_warning_is_quoted_of_one_study_alone(world):
+    studies = [study(world, name, 0.8, pairs=8) for name in "abc"]
+    for report in studies:
+        report.warnings = [Caution(code="untuned", message=f"Of {report.idea.name}.")]
+    (warning,) = series(studies).warnings
+    assert warning.message == "a on formulas: Of a. This kind of warning is on 2 more cards."

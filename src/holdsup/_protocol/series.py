@@ -7,7 +7,7 @@ from holdsup._protocol import wording as words
 from holdsup._protocol.ranking import ranking
 from holdsup._protocol.trend import trends
 from holdsup._report import Caution, Rank, Report, Trend, counted_race, main_of
-from holdsup._text import listed, spaced
+from holdsup._text import listed, plural, spaced
 
 
 def label(study: Report) -> tuple[str, str]:
@@ -79,6 +79,6 @@ def _warnings(studies: Sequence[Report]) -> Iterator[Caution]:
         for code, warning in {warning.code: warning for warning in study.warnings}.items():
             places.setdefault(code, []).append((study, warning))
     for code, ((study, warning), *others) in places.items():
-        more = f" (and so in {len(others)} more)" * bool(others)
-        message = f"{' on '.join(label(study))}{more}: {warning.message}"
+        more = f" This kind of warning is on {plural(len(others), 'more card')}." * bool(others)
+        message = f"{' on '.join(label(study))}: {warning.message}{more}"
         yield Caution(code=code, message=message)

@@ -106,28 +106,33 @@ def trends(report: Report) -> Figure | None:
 
 
 def _sizes(trend: Trend, studies: Sequence[Report]) -> Panel | None:
-    """A size with no interval, as where the idea diverged, keeps its place and its outcome."""
+    """A size with no interval, as where the idea diverged, keeps its place and its verdict."""
     sized = (studies[index] for index in trend.studies)
-    races = {f"{s.design.size}×": c for s in sized if s.design and (c := main_of(s.comparisons))}
+    races = {
+        f"{s.design.size}×": (c, s.verdict)
+        for s in sized
+        if s.design and s.verdict and (c := main_of(s.comparisons))
+    }
     marks = {
         place: [100 * x / abs(c.baseline_mean) for x in (c.delta, *c.interval, c.margin)]
-        for place, c in enumerate(races.values())
+        for place, (c, _) in enumerate(races.values())
         if c.interval and c.delta is not None and c.baseline_mean
     }
     if not marks:
         return None
     reach = [x for values in marks.values() for x in (*values, -values[-1])]
-    reach.append(max(reach) + 0.1 * (max(reach) - min(reach)))  # room for the outcomes
+    reach.append(max(reach) + 0.1 * (max(reach) - min(reach)))  # room for the verdicts
     canvas = Canvas(axes.categories(list(races)), axes.linear(reach, "%"))
     canvas.path([(place, values[0]) for place, values in marks.items()], "axis")
     canvas.line((canvas.x.low, 0), (canvas.x.high, 0), "zero")
-    for place, c in enumerate(races.values()):
+    for place, (c, verdict) in enumerate(races.values()):
         if place in marks:
             (delta, low, high, margin), left, right = marks[place], place - 0.5, place + 0.5
             zone = [(left, margin), (right, margin), (right, -margin), (left, -margin)]
             canvas.path(zone, "zone")
             canvas.line((place, low), (place, high), f"interval {c.effect}")
             canvas.dot((place, delta), f"estimate {c.effect}", 4.5, words.amount(c.delta, c))
-        canvas.text((place, canvas.y.high), spaced(c.effect), f"outcome middle {c.effect}", dy=10)
-    title, first = f"{clip(trend.idea, 40)} on {clip(trend.track, 40)}", next(iter(races.values()))
+        canvas.text((place, canvas.y.high), spaced(verdict), f"outcome middle {verdict}", dy=10)
+    (first, _), *_ = races.values()
+    title = f"{clip(trend.idea, 40)} on {clip(trend.track, 40)}"
     return canvas.finish(f"{title}: {metric_label(first)}", words.trend(trend, studies), "size")
