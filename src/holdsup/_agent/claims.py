@@ -11,7 +11,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from holdsup._digest import digest
 from holdsup._errors import HoldsupError
-from holdsup._protocol.trial import ArmSpec, Outcome
+from holdsup._protocol.trial import AS_BASELINE, ArmSpec, Outcome
 from holdsup._report import ArmRole
 from holdsup._sources.files import DataFile
 from holdsup._sources.references import InFile
@@ -19,7 +19,6 @@ from holdsup._sources.snapshot import Module
 from holdsup._worker.messages import ArmClaim, ArmFacts, IdeaClaim, Preflight, fixed_rates
 
 _T = TypeVar("_T")
-_AS_BASELINE = " (as baseline)"
 
 
 def read(kind: type[_T], reply: object) -> _T:
@@ -42,8 +41,8 @@ def joined(clean: Preflight, claim: IdeaClaim, idea: InFile, code: dict[str, byt
     `code` holds the frozen files by path. The rehearsal is left out, as it was not refereed.
     """
     baseline = clean.arms["baseline"]
-    name = baseline.spec.name.removesuffix(_AS_BASELINE)  # it raced itself there
-    name += _AS_BASELINE * (name == claim.idea.name)
+    name = baseline.spec.name.removesuffix(AS_BASELINE)  # it raced itself there
+    name += AS_BASELINE * (name == claim.idea.name)
     seal = digest({str(Path(p).relative_to(idea.path.parent)): x.hex() for p, x in code.items()})
     own = [_facts(claim.idea, "idea", seal, baseline.spec)]
     own += [_facts(control, "control", seal, baseline.spec) for control in claim.controls]

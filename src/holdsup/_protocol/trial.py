@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 BASELINE = "baseline"
 """The name of a track's own baseline. The verdict's sentence names any other."""
+AS_BASELINE = " (as baseline)"
+"""Added to a baseline's name where the idea has the same."""
 
 _T = TypeVar("_T")
 

@@ -12,7 +12,7 @@ from holdsup._api.idea import Idea
 from holdsup._api.track import Track
 from holdsup._data.encoding import EncodedTable
 from holdsup._errors import HoldsupError
-from holdsup._protocol.trial import BASELINE, arm_key
+from holdsup._protocol.trial import AS_BASELINE, BASELINE, arm_key
 from holdsup._sources.corpus import Corpus
 from holdsup._sources.files import files_read, source_digest
 from holdsup._sources.references import (
@@ -124,8 +124,8 @@ class LoadedStudy:
             rivals.append(LoadedArm(name, "control", control, reference, f"control {name}"))
         arms = {own.name: own}  # the idea keeps its name
         for arm in rivals:
-            role = "control" if arm.role == "control" else "as baseline"
-            name = f"{arm.name} ({role})" if arm.name in arms else arm.name
+            suffix = " (control)" if arm.role == "control" else AS_BASELINE
+            name = arm.name + suffix * (arm.name in arms)
             arms[name] = replace(arm, name=name)
         in_order = sorted(arms.values(), key=lambda arm: arm.role != "baseline")
         return {arm_key(arm.role, arm.name): arm for arm in in_order}
