@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from holdsup import HoldsupError
+from holdsup import HoldsupError, implement
 from holdsup._agent import claims, testbed
 from holdsup._agent.isolation import IsolatedWorkers, sandbox_notice
 from holdsup._agent.needs import sandbox_for
@@ -99,6 +99,20 @@ def test_a_track_with_other_data_in_each_process_is_refused(tmp_path, monkeypatc
         monkeypatch.setenv("NOISE", "0.2")
         with pytest.raises(HoldsupError, match="finds other data"):
             IsolatedWorkers(known, tmp_path / "code", clean, sandbox=False)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_what_a_track_downloads_is_not_charged_to_the_idea(tmp_path, scripted, tiny_track):
+    fetch = "if not (cache := Path('vocabulary.txt')).exists(): cache.write_text('a')"
+    code = f"from pathlib import Path\n{fetch}\ncache.read_text()\n{tiny_track.read_text()}"
+    (tmp_path / "fetching.py").write_text(code)
+    (tmp_path / "same.md").write_text("# Same\n\nChange nothing.\n")
+    idea = "import holdsup\nopen(__file__[:-2] + 'txt').close()\nclass Same(holdsup.Idea): pass"
+    agent = scripted(f"open('idea.py', 'w').write({idea!r}); open('idea.txt', 'w').write('1')")
+    report = implement("same.md", agent=agent, track="fetching.py", budget=40, workers=1)
+    (warning,) = (warning for warning in report.warnings if warning.code == "reads_files")
+    assert warning.message.startswith("the idea reads idea.txt. ")
 
 
 def test_an_untrusted_worker_hands_back_plain_values_only():
