@@ -2,7 +2,8 @@
 
 python benchmarks/headroom.py [TRACK ...]
 
-Each search starts from the recipe's own defaults. A track's stated start comes from this table.
+Each search starts from the recipe's own defaults. A new track takes its start from this table.
+Many settings score alike, so a rerun need not repeat a start: change one only for a better score.
 """
 
 import sys
