@@ -223,8 +223,8 @@ def scale():
         rows.append([label, f"{seconds:.1f} s", f"{max(peaks) / 2**20:.0f} MB"])
 
     hard_decoy = f"{HERE / 'decoy_ideas.py'}:Rate119"
-    for pairs in (100, 1000):  # with this margin, no number of seeds decides
-        measure(f"up to {pairs} pairs", hard_decoy, "--max-seeds", pairs, "--margin", "2.5%")
+    for pairs in (100, 1000):  # with no margin, no number of seeds rules out a gain
+        measure(f"up to {pairs} pairs", hard_decoy, "--max-seeds", pairs, "--margin", "0")
     with tempfile.TemporaryDirectory() as folder:
         for count in (10_000, 100_000):
             x, path = np.random.default_rng(0).normal(size=(count, 6)), Path(folder, "data.csv")
