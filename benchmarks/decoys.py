@@ -95,7 +95,7 @@ CASES = DECOYS | {
     "blows-up-300": Case(["BlowsUp"], tempting, options={"budget": 300}, studies=30),
     "needs-betas-300": Case(["OtherBetas"], lambda *_: 0.1, options={"budget": 300}, studies=20),
     "rate-40": Case(RATES, options={"budget": 40}),
-    # The margin of 2%, and three times one arm's seed-to-seed sd of 11%.
+    # The margin of 2%, and three times one arm's seed-to-seed sd of 10 to 11%.
     "planted-40": Case(RATES, lambda *_: 0.35, options={"budget": 40}),
     "rate-classic": Case(RATES[:2], options={"protocol": "classic"}, studies=50),
 }

@@ -19,7 +19,6 @@ from holdsup._sources.snapshot import Module
 from holdsup._worker.messages import ArmClaim, ArmFacts, IdeaClaim, Preflight, fixed_rates
 
 _T = TypeVar("_T")
-_CLAIMED = DataFile("")
 
 
 def read(kind: type[_T], reply: object) -> _T:
@@ -52,7 +51,7 @@ def joined(clean: Preflight, claim: IdeaClaim, idea: InFile, code: dict[str, byt
         raise HoldsupError("The idea, the baseline and each control need a name of their own.")
     snapshot, paths = clean.setup.snapshot, code.keys() & {str(idea.path), *claim.modules}
     modules = snapshot.modules | {path: Module(path, code[path]) for path in sorted(paths)}
-    files = dict.fromkeys(claim.files, _CLAIMED) | snapshot.files
+    files = dict.fromkeys(claim.files, DataFile("")) | snapshot.files
     return replace(
         clean,
         setup=replace(
@@ -65,11 +64,6 @@ def joined(clean: Preflight, claim: IdeaClaim, idea: InFile, code: dict[str, byt
         rehearsal=Outcome(nan),
         notes=[*clean.notes, *fixed_rates(own)],
     )
-
-
-def vouched_files(preflight: Preflight) -> set[str]:
-    """Those that the clean worker read too, such as what the track has just downloaded."""
-    return {path for path, file in preflight.setup.snapshot.files.items() if file != _CLAIMED}
 
 
 def _facts(arm: ArmClaim, role: ArmRole, seal: str, baseline: ArmSpec) -> ArmFacts:

@@ -8,7 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from holdsup._agent.claims import vouched_files
 from holdsup._agent.freezing import read_claim, verify
 from holdsup._agent.hypothesis import Hypothesis
 from holdsup._agent.isolation import IsolatedWorkers
@@ -89,8 +88,7 @@ class Candidate:
             report = self.judge.study(options, workers, store, below)
         if not below:
             self.note("Examining the idea's checks")
-            setup = replace(preflight.setup, seed=options.seed)
-            trusted = self.testbed.files.keys() | vouched_files(preflight)
+            setup, trusted = replace(preflight.setup, seed=options.seed), self.testbed.files
             report.warnings += scrutinise(report, setup, trusted, workers, options.trial_timeout)
         report.warnings += workers.cautions
         self.verify()

@@ -54,6 +54,8 @@ class Testbed:
     def rehearsed(cls, options: RunOptions, executor: Executor) -> "Testbed":
         """A mistake in the track or the baseline shows here, and costs no call of the agent."""
         preflight = preflight_of(options, executor, PreflightOptions("loop"))
+        if preflight.setup.snapshot.modules:  # what they downloaded is an input only from now on
+            preflight = preflight_of(options, executor, PreflightOptions("loop"))
         snapshot = preflight.setup.snapshot
         paths = [*snapshot.files, *(module.path for module in snapshot.modules.values())]
         paths += [str(options.track)] * names_table(options.track)
