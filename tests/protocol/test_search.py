@@ -1,10 +1,13 @@
 """The surface tuner."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 
-from holdsup._api.knob import RECIPE_KNOBS, Knob
+from holdsup._api.knob import RECIPE_KNOBS, Knob, learning_rate
+from holdsup._protocol.scan import Scan
+from holdsup._protocol.tuning import Tuner
 
 
 def messages(report, code):
@@ -80,6 +83,39 @@ def test_an_idea_gets_other_betas_only_if_it_needs_them(world, best, inherited):
     report = arms.study(shared={"beta1": RECIPE_KNOBS["beta1"]}, runs=2000)
     assert (report.verdict, "beta1" in report.arms[1].tuning.inherited) == ("helps", inherited)
     assert 1 - report.arms[1].knobs["beta1"] == pytest.approx(1 - best, rel=0.2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("seeds", "is_kept"),
+    [  # the losses at the trusted value and at another, on the scan's seed and on three more
+        ([(1, 0.98), (1, 1.02), (1, 0.99), (1, 1.01)], False),
+        ([(1, 0.98), (1, 0.98), (1, 1.01), (1, 0.99)], True),
+        ([(1.5, 1), (1, 1.02), (1, 0.99), (1, 1.01)], True),  # a rare fault, far beyond the noise
+        ([(1, 0.98), (1.5, 1), (1, 1.01), (1, 1.01)], True),
+        ([(math.nan, 1), (1, 1.02), (1, 0.99), (1, 1.01)], True),
+        ([(1, 0.98), (math.nan, 1), (1, 1.1), (1, 1.1)], True),
+        ([(1, 0.98), (1, math.nan), (1, 0.9), (1, 0.9)], False),
+        ([(1, 0.98), (math.nan, math.nan), (1, 1.1), (1, 1.1)], False),
+    ],
+)
+def test_a_move_on_one_seed_is_undone_if_it_was_luck(seeds, is_kept, sign):
+    class OneSeed:
+        arm = SimpleNamespace(knobs={"lr": learning_rate(0.01), "warmup": RECIPE_KNOBS["warmup"]})
+        spec = SimpleNamespace(tuning_higher_is_better=sign < 0)
+        attempt = Tuner.attempt
+
+        def scores(self, wanted):
+            yield from ()
+            settings = ((self.chosen | move, seed) for move, seed in wanted)
+            return [
+                sign * (seeds[seed][k["warmup"] > 0.1] + (k["lr"] != 0.01)) for k, seed in settings
+            ]
+
+    tuner = OneSeed()
+    tuner.chosen, tuner.tried, tuner.allowance = {"lr": 0.01, "warmup": 0.1}, [], 40
+    list(Scan(tuner, ["lr", "warmup"], trusted={"lr", "warmup"}).run())
+    assert (tuner.chosen["warmup"] > 0.1, tuner.allowance) == (is_kept, 34)
 
 
 def test_an_idea_that_scores_as_the_baseline_keeps_its_setting(world):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from holdsup._stats import Floats
 
 _REACH = 6  # steps to each side
 _MOST_SEEDS, _MOST_PASSES = 6, 6
+_CONFIRMING_SEEDS = 3
+_DIVERGED = 1e100  # a loss that is worse than any, and can be subtracted from itself
 _MOST_FAR = 4  # values between a flat knob's setting and each of its bounds
 _SAME = 1e-5  # scores that differ by a smaller share differ by rounding
 
@@ -30,8 +33,16 @@ class Scan:
     unread: set[str] = field(default_factory=set)
     seeds: int = 0
     """How many it has used."""
+    _left: dict[str, tuple[Value, float]] = field(default_factory=dict)
+    """Trusted values that were given up on the word of one seed, and the gain on that seed."""
 
     def run(self) -> Plan[None]:
+        yield from self._search()
+        for name, (value, gain) in reversed(self._left.items()):  # two may cure the same fault
+            if self.tuner.chosen[name] != value and (yield from self._was_luck(name, value, gain)):
+                self.tuner.chosen[name] = value
+
+    def _search(self) -> Plan[None]:
         pending, seeds = list(self.names), range(0)
         for _ in range(_MOST_PASSES):
             moves, count = self._moves(pending)
@@ -48,6 +59,26 @@ class Scan:
             else:
                 again = {*self._advance(moves[: scores.shape[1]], scores), *self.doubtful()}
                 pending = [name for name in self.names if name in again]
+
+    def _was_luck(self, name: str, value: Value, gain: float) -> Plan[bool]:
+        """Whether other seeds do not repeat the gain from leaving a value, and noise explains it.
+
+        The trials are not kept: at one rate only, a divergence would pass for a lost seed.
+        """
+        tuner, seeds = self.tuner, range(self.seeds, self.seeds + _CONFIRMING_SEEDS)
+        moves: list[Knobs] = [{name: value}, {}]
+        wanted = list(product(moves, seeds))
+        if len(tuner.tried) + len(wanted) > tuner.allowance:
+            return False
+        tuner.allowance -= len(wanted)
+        before, after = np.reshape((yield from tuner.scores(wanted)), (2, -1))
+        gains = self._fall(before, after)
+        return bool(gains.mean() <= 0 and gain <= CLEAR * 1.48 * np.median(np.abs(gains)))
+
+    def _fall(self, before: Floats, after: Floats) -> Floats:
+        """Of the loss, from one score to another."""
+        sign = -1 if self.tuner.spec.tuning_higher_is_better else 1
+        return np.asarray(np.subtract(*np.nan_to_num([sign * before, sign * after], nan=_DIVERGED)))
 
     def doubtful(self) -> list[str]:
         """Knobs that seem unread, but may only be flat as far as they were tried."""
@@ -136,6 +167,9 @@ class Scan:
         own = [name for name in self.names if name not in self.trusted]
         if clear := [name for name, index in best.items() if gains[index] > CLEAR * error]:
             leader = max(clear, key=lambda name: gains[best[name]])
+            if len(scores) == 1 and leader != rate and leader in self.trusted:
+                gain = self._fall(scores[:, 0], scores[:, best[leader]]).item()
+                self._left.setdefault(leader, (tuner.chosen[leader], gain))
             tuner.chosen.update(moves[best[leader]])
             if len(tuner.tried) < self.tuner.allowance / 2 or self._is_outermost(leader):
                 return [name for name in self.names if name in (rate, *clear, *own)]
