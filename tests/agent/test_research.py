@@ -27,6 +27,7 @@ import holdsup
 
 class Three(holdsup.Track):
     run_steps, batch_size, lr, run_budget, inputs, width = 6, 32, 0.1, 100, 3, 8
+    margin = "4.5%"  # between what 25 pairs and 64 can resolve
 
     def data(self, seed):
         xs = [torch.randn(64, self.inputs) for _ in range(3)]
@@ -41,7 +42,7 @@ class Three(holdsup.Track):
 
 
 class Four(Three):
-    inputs = 4
+    inputs, margin = 4, "2%"
 """
 PAPERS = {"a.md": "Folded", "b.txt": "Redrawn Missing", "more/c.tex": "Refuted"}
 AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("scholar.py"))])
