@@ -3,11 +3,13 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from holdsup._api.knob import RECIPE_KNOBS, Knob, learning_rate
+from holdsup._protocol.fit import Fit
 from holdsup._protocol.scan import Scan
-from holdsup._protocol.tuning import Tuner
+from holdsup._protocol.tuning import Tried, Tuner
 
 
 def messages(report, code):
@@ -226,6 +228,35 @@ def test_it_keeps_clear_of_rates_that_diverge(world, cliff):
 
     report = world(baseline=score, idea=score, noise=0.01).study()
     assert cliff / 4 < report.arms[0].knobs["lr"] < cliff
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fit_is_not_bent_by_runs_that_blow_up_but_stay_finite(sign):
+    knobs = {"lr": learning_rate(0.01), "beta2": RECIPE_KNOBS["beta2"]}
+    centre, random, tried = {"lr": 0.01, "beta2": 0.99}, np.random.default_rng(0), []
+    steps = [*random.uniform(-1.5, 1.5, (22, 2)), (0, -1.9), (0.4, -1.8)]
+    for index, (x, y) in enumerate(steps):
+        setting = {
+            n: knobs[n].at(knobs[n].place(centre[n]) + z) for n, z in (("lr", x), ("beta2", y))
+        }
+        loss = 2.4 if y < -1.5 else 1 + 0.02 * x**2 + 0.004 * random.normal()
+        tried.append(Tried(setting, index % 3, sign * loss))
+    fit = Fit(knobs, centre, dict.fromkeys(knobs, 1.0), tried, sign)
+    assert fit.surface.lost.tolist() == [False] * 22 + [True] * 2
+    score, regret = fit.score_and_regret((), (), fit.centre)
+    assert score == pytest.approx(sign, abs=0.01) and regret < 0.02
+    assert [score for _, score in fit.curve("lr").trials].count(None) == 2
+
+
+@pytest.mark.parametrize("fragile", ["baseline", "idea"])
+def test_it_is_not_driven_from_the_best_rate_by_blow_ups_that_stay_finite(world, fragile):
+    def score(knobs):
+        return 3 if knobs["lr"] > 0.03 else world.bowl(0.015)(knobs)
+
+    arms = world(**{"baseline": world.bowl(), "idea": world.bowl(), fragile: score}, noise=0.004)
+    reports = (arms.study(runs=40, seed=seed) for seed in range(10))
+    rates = [arm.knobs["lr"] for report in reports for arm in report.arms if arm.role == fragile]
+    assert sum(0.01 <= rate < 0.0225 for rate in rates) >= 9  # no worse than its start
 
 
 def test_the_regret_bounds_the_true_one_and_falls_with_the_budget(world):

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from holdsup._api.knob import Knob, Value
-from holdsup._protocol.surface import CLEAR, Surface, Warp, line
+from holdsup._protocol.surface import CLEAR, Warp, line, robust_surface
 from holdsup._protocol.tuning import Knobs, Tried, sample
 from holdsup._report import KnobCurve
 from holdsup._stats import Floats
@@ -27,7 +27,8 @@ class Fit:
         self._points = np.transpose([self.places(n, [t.knobs[n] for t in tried]) for n in knobs])
         self.centre = np.concatenate([self.places(name, [setting[name]]) for name in knobs])
         choices = {axis: len(k.choices) for axis, k in enumerate(knobs.values()) if k.choices}
-        self.surface = Surface(self._points, self._warp(losses), [t.seed for t in tried], choices)
+        seeds = [trial.seed for trial in tried]
+        self.surface = robust_surface(self._points, self._warp(losses), seeds, choices)
 
     def places(self, name: str, values: list[Value]) -> Floats:
         knob = self._knobs[name]
@@ -76,8 +77,7 @@ class Fit:
 
         near = np.flatnonzero(self.surface.nearness > 0.3)
         shown = near[sample(len(near))]
-        lost = np.isnan([self._tried[k].score for k in shown])
-        residuals = np.where(lost, np.nan, self.surface.residuals[shown])
+        residuals = np.where(self.surface.lost, np.nan, self.surface.residuals)[shown]
         return KnobCurve(
             knob=name,
             fitted=scores(sorted(self.options(name, 2, grain=8), key=knob.place)),
