@@ -242,10 +242,9 @@ def test_a_fit_is_not_bent_by_runs_that_blow_up_but_stay_finite(sign):
         loss = 2.4 if y < -1.5 else 1 + 0.02 * x**2 + 0.004 * random.normal()
         tried.append(Tried(setting, index % 3, sign * loss))
     fit = Fit(knobs, centre, dict.fromkeys(knobs, 1.0), tried, sign)
-    assert fit.surface.lost.tolist() == [False] * 22 + [True] * 2
     score, regret = fit.score_and_regret((), (), fit.centre)
     assert score == pytest.approx(sign, abs=0.01) and regret < 0.02
-    assert [score for _, score in fit.curve("lr").trials].count(None) == 2
+    assert sorted(abs(score) for _, score in fit.curve("lr").trials)[-2] > 2  # drawn as they are
 
 
 @pytest.mark.parametrize("fragile", ["baseline", "idea"])
@@ -257,6 +256,33 @@ def test_it_is_not_driven_from_the_best_rate_by_blow_ups_that_stay_finite(world,
     reports = (arms.study(runs=40, seed=seed) for seed in range(10))
     rates = [arm.knobs["lr"] for report in reports for arm in report.arms if arm.role == fragile]
     assert sum(0.01 <= rate < 0.0225 for rate in rates) >= 9  # no worse than its start
+
+
+@pytest.mark.parametrize("failure", [3, math.nan])
+def test_a_baseline_whose_loss_falls_right_up_to_a_cliff_is_not_beaten_by_its_equal(world, failure):
+    def baseline(knobs):
+        return failure if knobs["lr"] > 0.03 else 1 - 0.1 * math.log(knobs["lr"] / 0.03)
+
+    arms = world(baseline=baseline, idea=world.bowl(), noise=0.004)
+    assert "helps" not in {arms.study(runs=300, seed=seed).verdict for seed in range(10)}
+
+
+def test_a_steep_bowl_does_not_pass_for_a_cliff(world):
+    def steep(knobs):
+        return 1 + 0.5 * math.log(knobs["lr"] / 0.02) ** 2
+
+    arms = world(baseline=steep, idea=lambda knobs: steep(knobs) + 1e-9, noise=0.004)
+    assert {arms.study(runs=300, seed=seed).verdict for seed in range(10)} == {"no_gain"}
+
+
+def test_a_long_scan_of_unread_knobs_leaves_trials_for_the_rate(world):
+    def by_rate(best):
+        return lambda knobs: 1 + 0.5 * math.log(knobs["lr"] / best) ** 2
+
+    arms = world(baseline=by_rate(0.02), idea=by_rate(0.01), noise=0.004)
+    report = arms.study(shared=RECIPE_KNOBS, runs=2000)
+    assert report.arms[0].knobs["lr"] == pytest.approx(0.02, rel=0.1)
+    assert report.verdict == "no_gain"
 
 
 def test_the_regret_bounds_the_true_one_and_falls_with_the_budget(world):

@@ -1,17 +1,24 @@
 """A surface around one setting, in terms of knobs and scores."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
 
 from holdsup._api.knob import Knob, Value
-from holdsup._protocol.surface import CLEAR, Warp, line, robust_surface
+from holdsup._protocol.surface import CLEAR, Surface, Warp, line
 from holdsup._protocol.tuning import Knobs, Tried, sample
 from holdsup._report import KnobCurve
 from holdsup._stats import Floats
 
+_BLOWN_UP = math.log(1.5)  # above the lowest height on the same seed
+_FEW = 1 / 2  # of the near trials
+_CLOSE = 4  # steps
+
 
 class Fit:
+    """A trial has failed if it diverged, or blew up and stayed finite."""
+
     def __init__(
         self,
         knobs: dict[str, Knob],
@@ -26,9 +33,26 @@ class Fit:
         self._warp = Warp(losses)
         self._points = np.transpose([self.places(n, [t.knobs[n] for t in tried]) for n in knobs])
         self.centre = np.concatenate([self.places(name, [setting[name]]) for name in knobs])
-        choices = {axis: len(k.choices) for axis, k in enumerate(knobs.values()) if k.choices}
-        seeds = [trial.seed for trial in tried]
-        self.surface = robust_surface(self._points, self._warp(losses), seeds, choices)
+        self._choices = {axis: len(k.choices) for axis, k in enumerate(knobs.values()) if k.choices}
+        self._heights, self._seeds = self._warp(losses), np.array([trial.seed for trial in tried])
+        lowest = np.full(self._seeds.max() + 1, np.inf)
+        np.fmin.at(lowest, self._seeds, self._heights)
+        self._sound = self._heights <= lowest[self._seeds] + _BLOWN_UP
+        self.surface = self._robust_surface()
+
+    def _robust_surface(self) -> Surface:
+        """A few blow-ups can bend the whole polynomial, so that their residuals look ordinary."""
+        trials = self._points, self._heights, self._seeds, self._choices
+        surface = Surface(*trials, bad=(diverged := np.isnan(self._heights)))
+        are_few = 0 < np.average(~self._sound & ~diverged, weights=surface.nearness) < _FEW
+        if are_few and self._sound_surface().noise < surface.noise / 2:
+            return Surface(*trials, bad=~self._sound)
+        return surface
+
+    def _sound_surface(self, units: Floats | float = 1.0) -> Surface:
+        """Through the trials that did not fail, with distances in units of so many widths."""
+        points, heights = self._points[self._sound] / units, self._heights[self._sound]
+        return Surface(points, heights, self._seeds[self._sound], self._choices, bad=False)
 
     def places(self, name: str, values: list[Value]) -> Floats:
         knob = self._knobs[name]
@@ -49,16 +73,41 @@ class Fit:
     def score_and_regret(
         self, held: Collection[str], beaten: Collection[tuple[str, Value]], point: Floats
     ) -> tuple[float, float]:
-        candidates = [
-            self.places(
-                name,
-                [x for x in self.options(name, name not in held) if (name, x) not in beaten],
-            )
-            for name in self._knobs
-        ]
+        def candidates(reaches: Floats) -> list[Floats]:
+            """On each axis, in units of its reach."""
+            found = []
+            for name, reach in zip(self._knobs, reaches, strict=True):
+                values = self.options(name, reach * (name not in held))
+                found.append(self.places(name, [x for x in values if (name, x) not in beaten]))
+                found[-1] /= reach
+            return found
+
+        regret = self.surface.regret(point, candidates(np.ones(len(point))))
+        if cliffs := self._cliffs():
+            # Failures lift the surface on their side, and hide a loss that falls right up to them.
+            reaches = np.array([max(abs(cliffs.get(axis, 1.0)), 1.0) for axis in range(len(point))])
+            sound = self._sound_surface(reaches)
+            here, options = point / reaches, candidates(reaches)
+            brinks = [
+                line(here, axis, np.sort(options[axis])[[-1 if offset > 0 else 0]])
+                for axis, offset in cliffs.items()
+            ]
+            gains, errors = sound.gains(here, np.concatenate(brinks))
+            if (gains > CLEAR * errors).any():
+                regret = max(regret, 2 * sound.regret(here, options))  # it is an extrapolation
         height = self.surface(point[None])[0]
-        loss, best = self._warp.back([height, height - self.surface.regret(point, candidates)])
+        loss, best = self._warp.back([height, height - regret])
         return float(self._sign * loss), float(loss - best)
+
+    def _cliffs(self) -> dict[int, float]:
+        """The place of the nearest failure along each axis that has one close by."""
+        failed = self._points[~self._sound & np.isin(self._seeds, self._seeds[self._sound])]
+        failed[:, [*self._choices]] = 0
+        steps = np.abs(failed * [self._widths[name] for name in self._knobs]).max(1)
+        cliffs: dict[int, float] = {}
+        for point in sorted(failed[(steps > 0) & (steps <= _CLOSE)], key=lambda p: abs(p).max()):
+            cliffs.setdefault(axis := int(abs(point).argmax()), point[axis])
+        return cliffs
 
     def matters(self, name: str, reach: float) -> bool:
         """Whether the score is clearly worse at some value within so many widths."""
@@ -77,7 +126,7 @@ class Fit:
 
         near = np.flatnonzero(self.surface.nearness > 0.3)
         shown = near[sample(len(near))]
-        residuals = np.where(self.surface.lost, np.nan, self.surface.residuals)[shown]
+        residuals = self.surface.residuals[shown]
         return KnobCurve(
             knob=name,
             fitted=scores(sorted(self.options(name, 2, grain=8), key=knob.place)),

@@ -99,11 +99,13 @@ class SurfaceTuner(Tuner):
 
     def _descend(self, seed: int) -> Plan[None]:
         random = np.random.default_rng([self.spec.rules.seed, bool(self.baseline)])
-        left = self.expected_trials() - len(self.tried)
+        # A scan of many unread knobs may have taken all the trials that the others are due.
+        most = min(max(self.expected_trials(), len(self.tried) + _FULL_ROUND), self.allowance)
+        left = most - len(self.tried)
         rounds = min(_ROUNDS, max(4, left // _FULL_ROUND))
         size = _PER_SEED * max(1, math.ceil(left / rounds / _PER_SEED))
         settled = 0
-        while settled < 2 and (count := min(size, self.expected_trials() - len(self.tried))) > 0:
+        while settled < 2 and (count := min(size, most - len(self.tried))) > 0:
             if count < _PER_SEED:  # too few to be worth a seed's level
                 seed -= 1
             draws = self._draws(random, count)

@@ -14,7 +14,6 @@ NEAR = 1.5  # widths from the centre, beyond which a trial fades from the fit
 _LINEAR, _SQUARE, _PRODUCT, _CUBE, _CHOICE = 0.5, 1.0, 8.0, 8.0, 0.1
 _BOWL = 0.3  # noise sds that one width is expected to cost, before any trial is seen
 _DIVERGED = 8.0  # noise sds by which a diverged trial counts as worse than its seed's median
-_BLOWN_UP = 8.0  # robust sds of the near trials, above its seed's median
 _CAUTION = 1.0  # standard errors
 _DRAWS, _SURE = 400, 0.9
 
@@ -36,16 +35,21 @@ class Warp:
 
 
 class Surface:
-    """Fitted to warped losses, with NaN for a divergence. Each seed has a level of its own.
+    """Fitted to warped losses. Each seed has a level of its own, and `bad` trials a bad score.
 
     A point has a coordinate for each knob: its distance from the centre in widths or, for the
     axes in `choices`, an index. The pure cubic terms fit a knob that is flat on one side.
     """
 
     def __init__(
-        self, points: Floats, heights: Floats, seeds: Sequence[int], choices: Mapping[int, int]
+        self,
+        points: Floats,
+        heights: Floats,
+        seeds: np.ndarray,
+        choices: Mapping[int, int],
+        bad: np.ndarray | bool,
     ) -> None:
-        self._choices, self.lost = choices, np.isnan(heights)
+        self._choices, self._bad = choices, np.broadcast_to(bad, heights.shape)
         self._ranges = [axis for axis in range(points.shape[1]) if axis not in choices]
         self._pairs = np.triu_indices(len(self._ranges))
         far = np.maximum(0, np.abs(points[:, self._ranges]) - NEAR)
@@ -58,7 +62,7 @@ class Surface:
         return np.hstack([z, z[:, i] * z[:, j], z**3 / 2, *marks])
 
     def _fit(self, terms: Floats, heights: Floats, seed: np.ndarray) -> None:
-        ranges, (i, j), lost = len(self._ranges), self._pairs, self.lost
+        ranges, (i, j), lost = len(self._ranges), self._pairs, self._bad
         marks = sum(self._choices.values())
         ridge = np.r_[
             [_LINEAR] * ranges,
@@ -90,6 +94,7 @@ class Surface:
             size = _median(np.abs(self.residuals), self.nearness * ~lost + 1e-12)
             self.noise = max(1.48 * size * max(inflation, 1), 1e-9)
             robust = np.where(lost, 1, 2 * self.noise / np.abs(self.residuals).clip(2 * self.noise))
+        self.residuals += heights - y  # of the real scores, and so NaN for a divergence
         self._level = _median(y - terms @ self._slopes, weights)
         self._spread = self.noise * np.linalg.cholesky((inverse + inverse.T) / 2)
 
@@ -127,26 +132,6 @@ class Surface:
             for axis, values in enumerate(candidates)
         ]
         return float(np.quantile(np.sum(gains, axis=0), _SURE))
-
-
-def robust_surface(
-    points: Floats, heights: Floats, seeds: Sequence[int], choices: Mapping[int, int]
-) -> Surface:
-    """Runs that blew up, but stayed finite, count as diverged if that halves the noise.
-
-    A few of them bend the whole polynomial, so that their residuals do not give them away.
-    """
-    surface = Surface(points, heights, seeds, choices)
-    weights, excess = surface.nearness * ~surface.lost + 1e-12, np.zeros(len(heights))
-    for seed in {*seeds}:
-        if (finished := np.equal(seeds, seed) & ~surface.lost).any():
-            excess[finished] = heights[finished] - _median(heights[finished], weights[finished])
-    spread = 1.48 * _median(np.abs(excess), weights)
-    if spread and (blown_up := excess > _BLOWN_UP * spread).any():
-        other = Surface(points, np.where(blown_up, np.nan, heights), seeds, choices)
-        if other.noise < surface.noise / 2:
-            return other
-    return surface
 
 
 def line(point: Floats, axis: int, values: Floats) -> Floats:
