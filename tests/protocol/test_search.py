@@ -258,10 +258,10 @@ def test_it_is_not_driven_from_the_best_rate_by_blow_ups_that_stay_finite(world,
     assert sum(0.01 <= rate < 0.0225 for rate in rates) >= 9  # no worse than its start
 
 
-@pytest.mark.parametrize("failure", [3, math.nan])
-def test_a_baseline_whose_loss_falls_right_up_to_a_cliff_is_not_beaten_by_its_equal(world, failure):
+@pytest.mark.parametrize(("failure", "fall"), [(3, 0.1), (math.nan, 0.1), (math.nan, 0.6)])
+def test_a_baseline_that_is_best_right_at_a_cliff_is_not_beaten_by_its_equal(world, failure, fall):
     def baseline(knobs):
-        return failure if knobs["lr"] > 0.03 else 1 - 0.1 * math.log(knobs["lr"] / 0.03)
+        return failure if knobs["lr"] > 0.03 else (knobs["lr"] / 0.03) ** -fall
 
     arms = world(baseline=baseline, idea=world.bowl(), noise=0.004)
     assert "helps" not in {arms.study(runs=300, seed=seed).verdict for seed in range(10)}

@@ -83,30 +83,28 @@ class Fit:
             return found
 
         regret = self.surface.regret(point, candidates(np.ones(len(point))))
-        if cliffs := self._cliffs():
-            # Failures lift the surface on their side, and hide a loss that falls right up to them.
-            reaches = np.array([max(abs(cliffs.get(axis, 1.0)), 1.0) for axis in range(len(point))])
-            sound = self._sound_surface(reaches)
-            here, options = point / reaches, candidates(reaches)
-            brinks = [
-                line(here, axis, np.sort(options[axis])[[-1 if offset > 0 else 0]])
-                for axis, offset in cliffs.items()
-            ]
-            gains, errors = sound.gains(here, np.concatenate(brinks))
-            if (gains > CLEAR * errors).any():
+        # Failures lift the surface on their side, and hide a loss that falls right up to them.
+        for (axis, is_above), distance in self._cliffs().items():
+            reaches = np.ones(len(point))
+            reaches[axis] = max(distance, 1)
+            sound, options = self._sound_surface(reaches), candidates(reaches)
+            here, brink = point / reaches, np.sort(options[axis])[[-1 if is_above else 0]]
+            gain, error = sound.gains(here, line(here, axis, brink))
+            if gain > CLEAR * error:
                 regret = max(regret, 2 * sound.regret(here, options))  # it is an extrapolation
         height = self.surface(point[None])[0]
         loss, best = self._warp.back([height, height - regret])
         return float(self._sign * loss), float(loss - best)
 
-    def _cliffs(self) -> dict[int, float]:
-        """The place of the nearest failure along each axis that has one close by."""
+    def _cliffs(self) -> dict[tuple[int, bool], float]:
+        """The widths to the nearest failure close by, for each axis and whether it lies above."""
         failed = self._points[~self._sound & np.isin(self._seeds, self._seeds[self._sound])]
-        failed[:, [*self._choices]] = 0
+        failed[:, [*self._choices]] = 0  # choices have no distances, so their reach stays 1
         steps = np.abs(failed * [self._widths[name] for name in self._knobs]).max(1)
-        cliffs: dict[int, float] = {}
+        cliffs: dict[tuple[int, bool], float] = {}
         for point in sorted(failed[(steps > 0) & (steps <= _CLOSE)], key=lambda p: abs(p).max()):
-            cliffs.setdefault(axis := int(abs(point).argmax()), point[axis])
+            axis = int(abs(point).argmax())
+            cliffs.setdefault((axis, point[axis] > 0), abs(point[axis]))
         return cliffs
 
     def matters(self, name: str, reach: float) -> bool:
