@@ -267,19 +267,17 @@ def test_a_baseline_that_is_best_right_at_a_cliff_is_not_beaten_by_its_equal(wor
     assert "helps" not in {arms.study(runs=300, seed=seed).verdict for seed in range(10)}
 
 
-def test_a_steep_bowl_does_not_pass_for_a_cliff(world):
-    def steep(knobs):
-        return 1 + 0.5 * math.log(knobs["lr"] / 0.02) ** 2
+def steep(best, least=1):
+    return lambda knobs: least + 0.5 * math.log(knobs["lr"] / best) ** 2
 
-    arms = world(baseline=steep, idea=lambda knobs: steep(knobs) + 1e-9, noise=0.004)
+
+def test_a_steep_bowl_does_not_pass_for_a_cliff(world):
+    arms = world(baseline=steep(0.02), idea=steep(0.02, least=1 + 1e-9), noise=0.004)
     assert {arms.study(runs=300, seed=seed).verdict for seed in range(10)} == {"no_gain"}
 
 
 def test_a_long_scan_of_unread_knobs_leaves_trials_for_the_rate(world):
-    def by_rate(best):
-        return lambda knobs: 1 + 0.5 * math.log(knobs["lr"] / best) ** 2
-
-    arms = world(baseline=by_rate(0.02), idea=by_rate(0.01), noise=0.004)
+    arms = world(baseline=steep(0.02), idea=steep(0.01), noise=0.004)
     report = arms.study(shared=RECIPE_KNOBS, runs=2000)
     assert report.arms[0].knobs["lr"] == pytest.approx(0.02, rel=0.1)
     assert report.verdict == "no_gain"

@@ -1,7 +1,7 @@
 """A surface around one setting, in terms of knobs and scores."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -43,16 +43,16 @@ class Fit:
     def _robust_surface(self) -> Surface:
         """A few blow-ups can bend the whole polynomial, so that their residuals look ordinary."""
         trials = self._points, self._heights, self._seeds, self._choices
-        surface = Surface(*trials, bad=(diverged := np.isnan(self._heights)))
+        surface = Surface(*trials, failed=(diverged := np.isnan(self._heights)))
         are_few = 0 < np.average(~self._sound & ~diverged, weights=surface.nearness) < _FEW
         if are_few and self._sound_surface().noise < surface.noise / 2:
-            return Surface(*trials, bad=~self._sound)
+            return Surface(*trials, failed=~self._sound)
         return surface
 
     def _sound_surface(self, units: Floats | float = 1.0) -> Surface:
         """Through the trials that did not fail, with distances in units of so many widths."""
         points, heights = self._points[self._sound] / units, self._heights[self._sound]
-        return Surface(points, heights, self._seeds[self._sound], self._choices, bad=False)
+        return Surface(points, heights, self._seeds[self._sound], self._choices, np.isnan(heights))
 
     def places(self, name: str, values: list[Value]) -> Floats:
         knob = self._knobs[name]
@@ -83,7 +83,15 @@ class Fit:
             return found
 
         regret = self.surface.regret(point, candidates(np.ones(len(point))))
-        # Failures lift the surface on their side, and hide a loss that falls right up to them.
+        regret = max([regret, *self._regrets_at_cliffs(point, candidates)])
+        height = self.surface(point[None])[0]
+        loss, best = self._warp.back([height, height - regret])
+        return float(self._sign * loss), float(loss - best)
+
+    def _regrets_at_cliffs(
+        self, point: Floats, candidates: Callable[[Floats], list[Floats]]
+    ) -> Iterator[float]:
+        """Failures lift the surface on their side, and hide a loss that falls right up to them."""
         for (axis, is_above), distance in self._cliffs().items():
             reaches = np.ones(len(point))
             reaches[axis] = max(distance, 1)
@@ -91,10 +99,7 @@ class Fit:
             here, brink = point / reaches, np.sort(options[axis])[[-1 if is_above else 0]]
             gain, error = sound.gains(here, line(here, axis, brink))
             if gain > CLEAR * error:
-                regret = max(regret, 2 * sound.regret(here, options))  # it is an extrapolation
-        height = self.surface(point[None])[0]
-        loss, best = self._warp.back([height, height - regret])
-        return float(self._sign * loss), float(loss - best)
+                yield 2 * sound.regret(here, options)  # it is an extrapolation
 
     def _cliffs(self) -> dict[tuple[int, bool], float]:
         """The widths to the nearest failure close by, for each axis and whether it lies above."""

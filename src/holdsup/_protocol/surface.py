@@ -35,7 +35,7 @@ class Warp:
 
 
 class Surface:
-    """Fitted to warped losses. Each seed has a level of its own, and `bad` trials a bad score.
+    """Fitted to warped losses. Each seed has a level of its own, and failed trials a bad score.
 
     A point has a coordinate for each knob: its distance from the centre in widths or, for the
     axes in `choices`, an index. The pure cubic terms fit a knob that is flat on one side.
@@ -47,22 +47,22 @@ class Surface:
         heights: Floats,
         seeds: np.ndarray,
         choices: Mapping[int, int],
-        bad: np.ndarray | bool,
+        failed: np.ndarray,
     ) -> None:
-        self._choices, self._bad = choices, np.broadcast_to(bad, heights.shape)
+        self._choices = choices
         self._ranges = [axis for axis in range(points.shape[1]) if axis not in choices]
         self._pairs = np.triu_indices(len(self._ranges))
         far = np.maximum(0, np.abs(points[:, self._ranges]) - NEAR)
         self.nearness = np.exp(-2 * np.square(far).sum(1)) + 1e-9
-        self._fit(self._terms(points), heights, np.unique(seeds, return_inverse=True)[1])
+        self._fit(self._terms(points), heights, np.unique(seeds, return_inverse=True)[1], failed)
 
     def _terms(self, points: Floats) -> Floats:
         z, (i, j) = points[:, self._ranges], self._pairs
         marks = [points[:, [axis]] == np.arange(count) for axis, count in self._choices.items()]
         return np.hstack([z, z[:, i] * z[:, j], z**3 / 2, *marks])
 
-    def _fit(self, terms: Floats, heights: Floats, seed: np.ndarray) -> None:
-        ranges, (i, j), lost = len(self._ranges), self._pairs, self._bad
+    def _fit(self, terms: Floats, heights: Floats, seed: np.ndarray, failed: np.ndarray) -> None:
+        ranges, (i, j) = len(self._ranges), self._pairs
         marks = sum(self._choices.values())
         ridge = np.r_[
             [_LINEAR] * ranges,
@@ -72,14 +72,14 @@ class Surface:
         ]
         bowl = _BOWL * np.r_[np.zeros(ranges), i == j, np.zeros(ranges + marks)]
         typical = np.zeros(seed.max() + 1)
-        for spoilt in np.unique(seed[lost]):
-            if len(finished := heights[(seed == spoilt) & ~lost]):
+        for spoilt in np.unique(seed[failed]):
+            if len(finished := heights[(seed == spoilt) & ~failed]):
                 typical[spoilt] = np.median(finished)
         # A seed on which every setting diverged says nothing about settings.
-        self.nearness[np.bincount(seed, ~lost)[seed] == 0] = 1e-9
-        robust, self.noise = np.where(lost, 1e-6, 1.0), 0.0
+        self.nearness[np.bincount(seed, ~failed)[seed] == 0] = 1e-9
+        robust, self.noise = np.where(failed, 1e-6, 1.0), 0.0
         for _ in range(4):
-            y = np.where(lost, typical[seed] + _DIVERGED * self.noise, heights)
+            y = np.where(failed, typical[seed] + _DIVERGED * self.noise, heights)
             weights = self.nearness * robust
             shares, both = weights / np.bincount(seed, weights)[seed], np.c_[terms, y]
             levels = np.transpose([np.bincount(seed, shares * column) for column in both.T])
@@ -91,9 +91,11 @@ class Surface:
             self.residuals = centred - x @ self._slopes
             used = np.sum(shares * self.nearness) + np.trace(inverse @ information)
             inflation = np.sqrt(self.nearness.sum() / max(self.nearness.sum() - used, 0.5))
-            size = _median(np.abs(self.residuals), self.nearness * ~lost + 1e-12)
+            size = _median(np.abs(self.residuals), self.nearness * ~failed + 1e-12)
             self.noise = max(1.48 * size * max(inflation, 1), 1e-9)
-            robust = np.where(lost, 1, 2 * self.noise / np.abs(self.residuals).clip(2 * self.noise))
+            robust = np.where(
+                failed, 1, 2 * self.noise / np.abs(self.residuals).clip(2 * self.noise)
+            )
         self.residuals += heights - y  # of the real scores, and so NaN for a divergence
         self._level = _median(y - terms @ self._slopes, weights)
         self._spread = self.noise * np.linalg.cholesky((inverse + inverse.T) / 2)
