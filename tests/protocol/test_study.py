@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from holdsup import HoldsupError, audit
 from holdsup._api.knob import RECIPE_KNOBS, Knob
@@ -260,3 +261,20 @@ def test_a_budget_must_reach_the_baselines_own_knobs_and_the_pairs_that_are_aske
 def test_a_baseline_that_the_budget_left_partly_untuned_is_the_weaker_one(world):
     arms = {"baseline": world.bowl(), "idea": world.bowl(floor=0.5)}
     assert [met_weaker_baseline(world(**arms).study(runs=n)) for n in (40, 300)] == [True, False]
+
+
+def test_a_study_fits_on_one_thread_and_gives_the_others_back(world):
+    blas, during = ThreadpoolController().select(user_api="blas"), set()
+
+    def threads():
+        return {pool["num_threads"] for pool in blas.info()}
+
+    def score(knobs):
+        during.update(threads())
+        return world.bowl()(knobs)
+
+    with blas.limit(limits=2):
+        before = threads()
+        world(baseline=score, idea=score).study(runs=40)
+        assert during <= {1}
+        assert threads() == before

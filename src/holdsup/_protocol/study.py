@@ -1,9 +1,11 @@
 """Stage 2: tune the baseline and then the idea, race them, and test a win."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from holdsup import _stats as stats
 from holdsup._errors import HoldsupError
@@ -51,6 +53,14 @@ class _Counting:
         return self._runner.train(requests)
 
 
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """A fit is small, and spare threads would spin on the cores that the workers need."""
+    with threadpool_limits(1, user_api="blas"):
+        yield
+
+
+@_on_one_thread()
 def study(spec: StudySpec, given: Runner) -> StudyResult:
     runner, protocol = _Counting(given), spec.rules.protocol
     baseline = _tuned(ArmState(spec.baseline, spec), runner)
