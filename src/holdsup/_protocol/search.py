@@ -170,8 +170,10 @@ class SurfaceTuner(Tuner):
         lowest = surface.lowest(fit.centre, candidates)
         for (name, values), places, place in zip(options.items(), candidates, lowest, strict=True):
             self.chosen[name] = values[places.tolist().index(place)]
+        if not may_rest:
+            return False
         score, regret = fit.score_and_regret(self._held, self._beaten, lowest)
-        return may_rest and regret < self.spec.rules.margin.at(score) / 2
+        return regret < self.spec.rules.margin.at(score) / 2
 
     def _width(self, name: str, curvature: float) -> float:
         """Half way to the width that costs half a noise sd."""
