@@ -44,7 +44,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 IDEA = Path(__file__).parents[1] / "examples" / "small_outputs.py"
 STUDY = [sys.executable, "-m", "holdsup", "run", IDEA, "--protocol", "classic", "--json"]
-STUDY += ["--track", "dynamics", "--engine", "loop"]  # so that a job lasts long enough to be hit
+STUDY += ["--track", "text"]  # a short job would finish in the seconds that Slurm takes to end it
 CLUSTER = "slurm:mem_gb=1.5,slurm_partition=usual,spare,slurm_exclusive=false"
 
 
@@ -133,6 +133,9 @@ def main():
         expected = json.loads(alone.stdout)["comparisons"]
         rows = [row(mishap, home / str(k), expected) for k, mishap in enumerate(MISHAPS)]
     print_table(["Mishap", "Outcome", "Jobs submitted", "Pickles left"], rows)
+    jobs = {mishap: count for mishap, _, count, _ in rows}
+    for mishap in ("jobs are pre-empted", "a job is killed"):
+        assert jobs[mishap] > jobs["none"], f"{mishap}, but too late to lose any work"
 
 
 if __name__ == "__main__":
