@@ -73,13 +73,23 @@ class SurfaceTuner(Tuner):
         start, own = dict(self.chosen), self.arm.knobs.keys() - self._start.keys()
         trusted = {*self._start, *self.arm.start, *self.arm.recipe_knobs}
         scan = Scan(self, self._tuned, trusted)
-        wanted: list[tuple[Knobs, int]] = [({}, seed) for seed in range(checks)]
-        _, theirs = yield from together(scan.run(), (twin or self).scores(wanted))
+        theirs: list[float] = []
+
+        def is_alike() -> bool:
+            ours = {trial.seed: trial.score for trial in self.tried if trial.knobs == start}
+            both = [(ours[seed], score) for seed, score in enumerate(theirs) if seed in ours]
+            return bool(both) and are_same(*np.transpose(both)) and own <= scan.unread
+
+        def check() -> Plan[int]:
+            """It ends with the scan's first pass, and keeps back the runs for `_scores_as`."""
+            theirs.extend((yield from (twin or self).scores([({}, s) for s in range(checks)])))
+            self.allowance -= (kept := 2 * is_alike())
+            return kept
+
+        _, kept = yield from together(scan.run(), check())
+        self.allowance += kept or 0
         self._unread, self._doubtful = scan.unread, scan.doubtful()
-        ours = {trial.seed: trial.score for trial in self.tried if trial.knobs == start}
-        both = [(ours[seed], score) for seed, score in enumerate(theirs or ()) if seed in ours]
-        is_alike = bool(both) and are_same(*np.transpose(both)) and own <= self._unread
-        if twin and is_alike and (self.chosen == start or (yield from self._scores_as(twin))):
+        if twin and is_alike() and (self.chosen == start or (yield from self._scores_as(twin))):
             self.chosen = start  # it is the baseline over again
             return
         self._held = {name for name in self._held if self.chosen[name] == start[name]}
@@ -89,10 +99,12 @@ class SurfaceTuner(Tuner):
 
     def _scores_as(self, twin: Tuner) -> Plan[bool]:
         """At its chosen setting too. An idea may act only at rates that the baseline avoids."""
-        trial = next((t for t in self.tried if t.knobs == self.chosen), None)
-        if trial is None or len(self.tried) >= self.allowance:
+        is_new = all(t.knobs != self.chosen for t in self.tried)  # as after a move was taken back
+        if len(self.tried) + is_new >= self.allowance:
             return False
         self.allowance -= 1
+        yield from self.attempt([({}, 0)] * is_new)
+        trial = next(t for t in self.tried if t.knobs == self.chosen)
         setting = {their_name: self.chosen[name] for name, their_name in self._shared.items()}
         theirs = yield from twin.scores([(setting, trial.seed)])
         return are_same(np.array([trial.score]), np.array(theirs))
