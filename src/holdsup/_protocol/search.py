@@ -17,6 +17,7 @@ from holdsup._report import Caution, Tuning
 _PER_SEED = 8  # settings
 _ROUNDS, _FULL_ROUND = 8, 96
 _MOST_CHECKS = 4  # seeds on which an arm is held against the baseline, at the baseline's setting
+_LAST_CHECK = 2  # runs at the setting where the scan ends: the arm's and the baseline's
 _NARROWEST, _WIDEST = 1 / 4, 2  # steps; a flat knob's basin may lie far off
 _BRACKET = 3  # steps, within which the chosen rate needs a trial on each side
 _HINT = 2.0  # standard errors, by which a gain is worth a further look
@@ -83,7 +84,7 @@ class SurfaceTuner(Tuner):
         def check() -> Plan[int]:
             """It ends with the scan's first pass, and keeps back the runs for `_scores_as`."""
             theirs.extend((yield from (twin or self).scores([({}, s) for s in range(checks)])))
-            self.allowance -= (kept := 2 * is_alike())
+            self.allowance -= (kept := _LAST_CHECK * is_alike())
             return kept
 
         _, kept = yield from together(scan.run(), check())
@@ -103,7 +104,8 @@ class SurfaceTuner(Tuner):
         if len(self.tried) + is_new >= self.allowance:
             return False
         self.allowance -= 1
-        yield from self.attempt([({}, 0)] * is_new)
+        if is_new:
+            yield from self.attempt([({}, 0)])
         trial = next(t for t in self.tried if t.knobs == self.chosen)
         setting = {their_name: self.chosen[name] for name, their_name in self._shared.items()}
         theirs = yield from twin.scores([(setting, trial.seed)])
