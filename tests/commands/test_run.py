@@ -70,12 +70,6 @@ def test_the_classic_preset_tunes_on_what_it_reports(write):
     assert report.warnings[0].code == "classic_protocol"
 
 
-@pytest.mark.parametrize("seed", [1628411614, 13])  # to an untried setting; to its last run
-def test_the_baseline_knows_itself_wherever_luck_leads_its_scan(write, seed):
-    report = holdsup.run("baseline", track="tiny.py", seed=seed, max_seeds=8, workers=0)
-    assert (report.verdict, report.comparisons[0].delta) == ("no_gain", 0)
-
-
 def test_a_failed_gate_stops_the_study_unless_forced(write_idea):
     idea = write_idea("def toy(self): yield holdsup.Check('wrong', 1.0, predicted=2.0, rtol=0.1)")
     stopped = holdsup.run(idea, track="tiny.py", workers=0)

@@ -116,7 +116,7 @@ def test_a_move_on_one_seed_is_undone_if_it_was_luck(seeds, is_kept, sign):
 
     tuner = OneSeed()
     tuner.chosen, tuner.tried, tuner.allowance = {"lr": 0.01, "warmup": 0.1}, [], 40
-    list(Scan(tuner, ["lr", "warmup"], trusted={"lr", "warmup"}).run())
+    list(Scan(tuner, ["lr", "warmup"], trusted={"lr", "warmup"}, keeps_back=lambda: 0).run())
     assert (tuner.chosen["warmup"] > 0.1, tuner.allowance) == (is_kept, 34)
 
 
@@ -274,6 +274,22 @@ def steep(best, least=1):
 def test_a_steep_bowl_does_not_pass_for_a_cliff(world):
     arms = world(baseline=steep(0.02), idea=steep(0.02, least=1 + 1e-9), noise=0.004)
     assert {arms.study(runs=300, seed=seed).verdict for seed in range(10)} == {"no_gain"}
+
+
+@pytest.mark.parametrize(
+    ("runs", "seeds"), [(40, range(30)), (60, range(30)), (80, range(10)), (200, [75, 83])]
+)
+def test_the_baseline_knows_itself_wherever_luck_leads_its_scan(world, runs, seeds):
+    """On a loss this flat, a scan may end on the budget's last run, or at an untried setting."""
+
+    def flat(knobs):
+        return 1 + 0.001 * (world.bowl()(knobs) - 1)
+
+    for seed in seeds:
+        arms = world(baseline=flat, idea=flat, noise=0.05)
+        report = arms.study(runs=runs, seed=seed)
+        assert report.comparisons[0].delta == 0
+        assert len(arms.seen) <= runs
 
 
 def test_a_long_scan_of_unread_knobs_leaves_trials_for_the_rate(world):

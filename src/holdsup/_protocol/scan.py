@@ -1,7 +1,7 @@
 """The first part of tuning: scan each knob in wide steps, to find the basin of good settings."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -30,6 +30,8 @@ class Scan:
     """The knobs to scan, the rate first."""
     trusted: Collection[str]
     """Those whose start is known to be good, so that only a clear gain moves them."""
+    keeps_back: Callable[[], int]
+    """How many runs the tuner needs after the scan, for all that it knows by now."""
     unread: set[str] = field(default_factory=set)
     seeds: int = 0
     """How many it has used."""
@@ -68,12 +70,15 @@ class Scan:
         tuner, seeds = self.tuner, range(self.seeds, self.seeds + _CONFIRMING_SEEDS)
         moves: list[Knobs] = [{name: value}, {}]
         wanted = list(product(moves, seeds))
-        if len(tuner.tried) + len(wanted) > tuner.allowance:
+        if len(wanted) > self._runs_left():
             return False
         tuner.allowance -= len(wanted)
         before, after = np.reshape((yield from tuner.scores(wanted)), (2, -1))
         gains = self._fall(before, after)
         return bool(gains.mean() <= 0 and gain <= CLEAR * 1.48 * np.median(np.abs(gains)))
+
+    def _runs_left(self) -> int:
+        return self.tuner.allowance - len(self.tuner.tried) - self.keeps_back()
 
     def _fall(self, before: Floats, after: Floats) -> Floats:
         """Of the loss, from one score to another."""
@@ -91,13 +96,13 @@ class Scan:
 
     def _try(self, moves: Sequence[Knobs], seeds: range) -> Plan[Floats | None]:
         """A row of scores for each seed, for as many moves as are affordable, if any is new."""
-        tuner = self.tuner
+        tuner, left = self.tuner, self._runs_left()
         known = {(*trial.knobs.values(), trial.seed): trial.score for trial in tuner.tried}
         keys = [[(*(tuner.chosen | dict(move)).values(), s) for s in seeds] for move in moves]
         wanted: dict[tuple[Value, ...], tuple[Knobs, int]] = {}
         for index, (move, column) in enumerate(zip(moves, keys, strict=True)):
             new = {k: (move, s) for k, s in zip(column, seeds, strict=True) if k not in known}
-            if len(tuner.tried) + len(wanted | new) > tuner.allowance:
+            if len(wanted | new) > left:
                 keys = keys[:index]
                 break
             wanted |= new

@@ -73,7 +73,7 @@ class SurfaceTuner(Tuner):
         self.allowance -= checks
         start, own = dict(self.chosen), self.arm.knobs.keys() - self._start.keys()
         trusted = {*self._start, *self.arm.start, *self.arm.recipe_knobs}
-        scan = Scan(self, self._tuned, trusted)
+        scan = Scan(self, self._tuned, trusted, keeps_back=lambda: _LAST_CHECK * is_alike())
         theirs: list[float] = []
 
         def is_alike() -> bool:
@@ -81,14 +81,10 @@ class SurfaceTuner(Tuner):
             both = [(ours[seed], score) for seed, score in enumerate(theirs) if seed in ours]
             return bool(both) and are_same(*np.transpose(both)) and own <= scan.unread
 
-        def check() -> Plan[int]:
-            """It ends with the scan's first pass, and keeps back the runs for `_scores_as`."""
+        def check() -> Plan[None]:
             theirs.extend((yield from (twin or self).scores([({}, s) for s in range(checks)])))
-            self.allowance -= (kept := _LAST_CHECK * is_alike())
-            return kept
 
-        _, kept = yield from together(scan.run(), check())
-        self.allowance += kept or 0
+        yield from together(check(), scan.run())  # so the scan's second pass knows of the check
         self._unread, self._doubtful = scan.unread, scan.doubtful()
         if twin and is_alike() and (self.chosen == start or (yield from self._scores_as(twin))):
             self.chosen = start  # it is the baseline over again

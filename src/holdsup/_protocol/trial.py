@@ -138,7 +138,7 @@ def ask(arm: ArmSpec, trials: Sequence[Trial]) -> Plan[list[Outcome]]:
 
 
 def together(*plans: Plan[_T]) -> Plan[list[_T]]:
-    """Advance several plans in step, so that their trials can run side by side."""
+    """Advance several plans in step and in order, so that their trials can run side by side."""
     results: dict[int, _T] = {}
     replies: dict[int, Any] = dict.fromkeys(range(len(plans)))
     while True:
