@@ -157,6 +157,8 @@ class Tuning(Model):
 
     It is a 95% bound. None means unknown: the best learning rate may lie beyond its range.
     """
+    shared_regret: float = 0.0
+    """The part of an idea's `regret` that the baseline would gain too, by the same move."""
     score: Number = None
     """The fitted score at the chosen setting."""
     curves: list[KnobCurve] = []
@@ -263,6 +265,8 @@ class Comparison(Model):
     margin: float
     regret: tuple[Number, Number] = (0.0, 0.0)
     """How much better the baseline, and the idea, might score if they were tuned perfectly."""
+    shared_regret: float = 0.0
+    """The part of the idea's regret that the baseline would gain too. The interval omits it."""
     race: int = 1
     """1 for the first pair of settings that the study raced, 2 if more tuning then changed one, and
     so on. 0 is a last look that the budget forced before tuning was finished: it decides nothing.

@@ -4,7 +4,10 @@ import math
 
 import pytest
 
-from holdsup._api.knob import RECIPE_KNOBS, Knob
+from holdsup._api.knob import RECIPE_KNOBS, Knob, learning_rate
+from holdsup._protocol.tuning.log import Log, Run
+from holdsup._protocol.tuning.probes import Probes
+from holdsup._protocol.tuning.space import Space
 
 
 def messages(report, code):
@@ -277,3 +280,50 @@ def test_a_tuning_score_that_never_moves_decides_nothing(world):
 
     report = Saturated(baseline=world.bowl(0.08), idea=world.bowl(0.01)).study(runs=100)
     assert (report.verdict, report.comparisons[0].regret) == ("inconclusive", (None, None))
+
+
+def with_a_broad_optimum(floor=1.0, best_decay=0.16):
+    def score(knobs):
+        decay = math.log(knobs["weight_decay"] / best_decay) ** 2
+        return floor + 0.05 * math.log(knobs["lr"] / 0.01) ** 2 + 0.003 * decay
+
+    return score
+
+
+def test_a_regret_that_both_arms_share_does_not_keep_a_gain_open(world):
+    baseline = with_a_broad_optimum()
+    arms = world(baseline=baseline, idea=lambda x: baseline({**x, "lr": 1.7 * x["lr"]}), noise=0.04)
+    report = arms.study(runs=2000)
+    main = report.comparisons[0]
+    assert report.verdict == "no_gain" and 0 < main.shared_regret < main.regret[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gain_that_only_the_idea_makes_along_a_shared_knob_is_not_denied(world, seed):
+    idea = with_a_broad_optimum(floor=0.94, best_decay=5)
+    arms = world(baseline=with_a_broad_optimum(best_decay=0.02), idea=idea, noise=0.03)
+    assert arms.study(runs=1000, seed=seed).verdict == "helps"
+
+
+def test_a_knob_is_not_taken_for_unread_while_its_value_of_zero_is_untried():
+    knobs = {"lr": learning_rate(0.01), "extra": Knob(True, choices=(True, False))}
+    space = Space(knobs, read=list(knobs))
+    log, start = Log(space), {"lr": 0.01, "extra": True}
+    log.add([Run(start, 0, 1.0)])
+    assert Probes(space, log).unread(start) == set()
+
+
+def test_a_budget_that_ends_during_tuning_gives_an_interval_that_claims_nothing(world):
+    arms = world(baseline=world.bowl(), idea=world.bowl(0.02), noise=0.05)
+    report = arms.study(shared=RECIPE_KNOBS, runs=130)
+    main = report.comparisons[0]
+    assert (main.race, main.n_idea, main.effect) == (0, 5, "inconclusive")
+    assert main.interval[0] < 0 < main.interval[1] and report.runs <= 130
+
+
+def test_three_pairs_are_too_few_to_convict_an_idea_of_diverging(world):
+    def diverges(role, seed):
+        return role == "idea" and seed < 2
+
+    arms = world(baseline=world.bowl(), idea=world.bowl(floor=0.9), diverges=diverges)
+    assert arms.study(pairs=3).verdict == "inconclusive"

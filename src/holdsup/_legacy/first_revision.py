@@ -21,9 +21,13 @@ from holdsup._protocol.trial import BASELINE
 from holdsup._report import Arm, Comparison, Design, Neighbour
 
 _RUNOFF_SEEDS, _STABILITY_SEEDS = 16, 32
-_FAIR = replace(FAIR, revision=1, ranking_seeds=_RUNOFF_SEEDS, allows_for_skew=False)
+_FAIR = replace(
+    FAIR, revision=1, ranking_seeds=_RUNOFF_SEEDS, allows_for_skew=False, doubts_divergence=False
+)
 _CLASSIC = replace(CLASSIC, revision=1)
-_SECOND = [replace(protocol, revision=2) for protocol in PROTOCOLS.values()]
+_SECOND = [
+    replace(protocol, revision=2, doubts_divergence=False) for protocol in PROTOCOLS.values()
+]
 
 Arms = tuple[Arm | None, Arm | None]
 """The rival and the idea. An edited report may lack either."""

@@ -42,6 +42,8 @@ class Question:
     allows_for_skew: bool = False
     regret: tuple[float, float] = (0.0, 0.0)
     """How much better the baseline, and the idea, might score if they were tuned perfectly."""
+    shared_regret: float = 0.0
+    """The part of the idea's regret that the baseline would gain too, and that leaves the gap."""
     race: int = 1
     """Which pair of settings the study is racing. 0 is a look made before tuning was finished."""
     noise: Noise | None = None
@@ -52,6 +54,8 @@ class Question:
     """Whether to report a permutation p-value beside Welch's. It decides nothing, and is slow."""
     needs_finite_majority: bool = True
     """Whether an arm that diverged on most seeds is left without a mean and an interval."""
+    doubts_divergence: bool = False
+    """Whether that arm loses only on a clear surplus. A study can run more pairs to find out."""
 
     def under(self, rules: Rules, role: Role, pairs: int, race: int = 1) -> Self:
         """This question as a study asks it after `pairs` pairs. A control has no margin."""
@@ -65,6 +69,7 @@ class Question:
             race=race,
             revision=rules.protocol.revision,
             allows_for_skew=rules.protocol.allows_for_skew,
+            doubts_divergence=rules.protocol.doubts_divergence,
         )
 
     def paired_estimate(self, differences: Floats) -> stats.Estimate:
@@ -72,6 +77,7 @@ class Question:
         if not self.allows_for_skew:
             return stats.paired(differences, self.level)
         baseline, idea = (regret if math.isfinite(regret) else 0.0 for regret in self.regret)
+        idea = max(idea - self.shared_regret, 0)
         bias = (baseline, idea) if self.higher_is_better else (idea, baseline)
         return stats.paired_with_skew(differences, self.level, bias)
 
@@ -106,6 +112,7 @@ def judge(
         looks=question.looks,
         revision=question.revision,
         regret=question.regret,
+        shared_regret=question.shared_regret,
         race=question.race,
         noise=question.noise,
         margin=question.margin.at(0),
@@ -120,7 +127,7 @@ def judge(
         result.limited_by = "runs"
         return result
     if question.needs_finite_majority and any(map(mostly_diverged, raw)):
-        return _without_a_mean(result, *raw)
+        return _without_a_mean(question, result, *raw)
 
     baseline, idea = counted(*raw, question.higher_is_better)
     result.baseline_mean, result.idea_mean = float(baseline.mean()), float(idea.mean())
@@ -129,7 +136,9 @@ def judge(
     if question.paired:
         result.wins = int(np.sum(idea > baseline if question.higher_is_better else idea < baseline))
     estimate = _estimate(question, baseline, idea)
-    if estimate is None or not question.race:  # Unfinished tuning leaves the gap unbounded.
+    if estimate is None or (
+        not question.race and _claims_anything(question, estimate, result.margin)
+    ):
         result.limited_by = "tuning" if estimate else "runs"
         return result
 
@@ -146,7 +155,7 @@ def judge(
         gain = estimate.delta if question.higher_is_better else -estimate.delta
         tuned = replace(question, regret=(0.0, 0.0))
         if_tuned = _effect(tuned, _estimate(tuned, baseline, idea) or estimate, result.margin)
-        result.limited_by = "seeds" if if_tuned == "inconclusive" else "tuning"
+        result.limited_by = "seeds" if question.race and if_tuned == "inconclusive" else "tuning"
         result.seeds_needed = stats.runs_needed(
             abs(gain - result.margin),
             estimate.standard_error,
@@ -164,14 +173,16 @@ def judge(
     return result
 
 
-def _without_a_mean(result: Comparison, baseline: Floats, idea: Floats) -> Comparison:
+def _without_a_mean(
+    question: Question, result: Comparison, baseline: Floats, idea: Floats
+) -> Comparison:
     """An arm that diverged on most seeds has no mean, so the comparison has no interval."""
     result.baseline_mean, result.idea_mean = (
         None if mostly_diverged(scores) else finite_or_none(finite_mean(scores))
         for scores in (baseline, idea)
     )
     is_clear = len(idea) >= stats.FEWEST_RUNS or result.noise is not None
-    if result.paired and result.looks > 1 and result.revision > 2:  # a study, which looks often
+    if question.doubts_divergence:
         surplus = divergences(idea) - divergences(baseline)
         is_clear = result.race > 0 and len(idea) >= NORMAL_BELOW and surplus >= CLEAR_SURPLUS
     if mostly_diverged(baseline) or not is_clear:
@@ -231,6 +242,13 @@ def _effect(question: Question, estimate: stats.Estimate, margin: float) -> Effe
             return "inconclusive"
         return "helps" if low > margin else "hurts"
     return "no_gain" if high <= margin else "inconclusive"
+
+
+def _claims_anything(question: Question, estimate: stats.Estimate, margin: float) -> bool:
+    """A look made before tuning was finished has no share of the error rate, so it may not."""
+    return (
+        estimate.p_value <= question.level or _effect(question, estimate, margin) != "inconclusive"
+    )
 
 
 def _survives_divergence(

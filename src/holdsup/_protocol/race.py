@@ -64,21 +64,26 @@ class Race:
 
     def run(self, limit: int) -> Standing:
         """Go on until the effect is decided, or the study has taken `limit` runs."""
-        while self._step(min(limit, self._patience) if self._decided else limit):
+        looks = self._spec.rules.looks
+        closing = min(max((limit - self._runner.runs) // _RUNS_A_PAIR, looks[0]), looks[-1])
+        while self._step(min(limit, self._patience) if self._decided else limit, closing):
             pass
         if self._last is None:
-            self._evaluate(self._spec.rules.looks[0])
-            return self._standing(self._spec.rules.looks[0], decides=False)
+            self._evaluate(closing)
+            return self._standing(closing, decides=False)
         if self._decided and self._last.comparison.effect == "inconclusive":
             return self._decided
         return self._last
 
-    def _step(self, limit: int) -> bool:
-        """Run one round of tuning, or take one look. Returns whether to go on."""
+    def _step(self, limit: int, closing: int) -> bool:
+        """Run one round of tuning, or take one look. Returns whether to go on.
+
+        Until the first look, tuning leaves room for `closing` pairs, which give an estimate.
+        """
         spare = limit - self._runner.runs
         if turn := self._turn():
-            if self._last is None:  # Keep enough for an estimate.
-                spare -= self._runs_for(self._spec.rules.looks[0])
+            if self._last is None:
+                spare -= self._runs_for(closing)
             if spare > 0:
                 self._spend(f"{turn.tuner.arm.role}_tuning", turn.tuner.attempt(turn.round[:spare]))
                 self._is_stale = True
@@ -123,7 +128,9 @@ class Race:
             bar = 0.0
         elif (effect and lead.mean < -margin) or (self._is_main and self._spec.asks_no_worse):
             bar = -margin
-        return Turns(rival, idea, lead, margin, bar, self._precision(lead.mean, margin))
+        return Turns(
+            rival, idea, lead, margin, bar, self._is_main, self._precision(lead.mean, margin)
+        )
 
     def _precision(self, lead: float, margin: float) -> float:
         if self._is_main and self._spec.sizes_the_effect:

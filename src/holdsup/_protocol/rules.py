@@ -66,6 +66,7 @@ class Protocol:
     looks_once: bool = False
     """Whether the scores are judged only after the last pair, at the whole error rate."""
     allows_for_skew: bool = True
+    doubts_divergence: bool = True
     most_pairs: int = MOST_SEEDS
     margin: str | None = None
     """The default margin; None is the track's."""
@@ -89,6 +90,7 @@ CLASSIC = Protocol(
     ranking_seeds=4,
     looks_once=True,
     allows_for_skew=False,
+    doubts_divergence=False,
     most_pairs=8,
     margin="0",
     constant_rate=True,

@@ -42,6 +42,7 @@ class SequentialTest:
         return replace(
             self.question.under(self.rules, self.role, len(idea), self.race),
             regret=(baseline_regret, idea_regret),
+            shared_regret=self._shared_regret(baseline),
             paired=len(baseline) == len(idea),  # only an edited report has arms of unequal length
         )
 
@@ -60,15 +61,22 @@ class SequentialTest:
         return count(self.tunings[0]), count(self.tunings[1])
 
     def _regret(self, tuning: Tuning | None, baseline: Scores) -> float:
-        """How much better an arm might score if it were tuned perfectly, in the metric's units.
-
-        If tuning used another score, then a regret of 1% of that score becomes 1% of the metric.
-        """
+        """How much better an arm might score if it were tuned perfectly, in the metric's units."""
         if tuning is None:
             return 0.0
         if tuning.regret is None:
             return math.inf
+        return self._in_the_metric(tuning.regret, tuning, baseline)
+
+    def _shared_regret(self, baseline: Scores) -> float:
+        """An idea's tuning learns from the baseline's runs, and says nothing of other rivals."""
+        if self.role != "main" or (tuning := self.tunings[1]) is None:
+            return 0.0
+        return self._in_the_metric(tuning.shared_regret, tuning, baseline)
+
+    def _in_the_metric(self, amount: float, tuning: Tuning, baseline: Scores) -> float:
+        """If tuning used another score, then 1% of that score becomes 1% of the metric."""
         scores = finite(baseline)
         if self.tunes_on_metric or not (len(scores) and tuning.score):
-            return tuning.regret
-        return tuning.regret / abs(tuning.score) * finite_mean(np.abs(scores))
+            return amount
+        return amount / abs(tuning.score) * finite_mean(np.abs(scores))

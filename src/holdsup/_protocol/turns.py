@@ -79,7 +79,8 @@ class Turns:
     margin: float
     bar: float
     """The lead that the idea needs: the margin, none against a control, or minus the margin."""
-
+    against_baseline: bool
+    """Whether the rival is the baseline, so that a regret which they share leaves the gap."""
     precision: float = math.inf
     """How closely the lead must be known, even where the verdict is clear."""
 
@@ -108,10 +109,11 @@ class Turns:
         share = math.sqrt(len(loser.log) / (3 * lead.pairs))
         of_error = min(share, 1.5 if is_long else _LOSER_SHARE) * lead.error
         enough = 0 if lacks_only_tuning else max(min(share, _LOSER_SHARE) * gap, of_error, least)
+        shared = loser.shared_regret() if self.against_baseline else 0.0
         is_due = {
             winner: winner.regrets().mean() > max(_WINNER_SHARE * gap, lead.error, least)
             and len(winner.log) < len(loser.log) + _HEAD_START,
-            loser: loser.regret() > enough,
+            loser: loser.regret() - shared > enough,
         }
         for tuner in (winner, loser):
             if is_due[tuner] and (round_ := tuner.proposal()):

@@ -61,6 +61,9 @@ def _regrets(main: Comparison) -> str:
         for x in main.regret
     )
     allowed = "" if None in main.regret or not main.interval else " The interval allows for that."
+    if allowed and main.shared_regret > (main.regret[1] or 0) / 10:
+        shared = amount(main.shared_regret, main, signed=False)
+        allowed = f" The interval allows for that, less {shared} that both arms would gain alike."
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
         f"(95% sure).{allowed}"

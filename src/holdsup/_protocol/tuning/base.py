@@ -111,6 +111,10 @@ class Tuner:
     def regret(self) -> float:
         return float(np.quantile(self.regrets(), SURE))
 
+    def shared_regret(self) -> float:
+        """The part of the regret that would not change the gap, as the baseline would gain too."""
+        return 0.0
+
     def lead(self) -> Floats | None:
         """Draws of how much better the arm is than the baseline, if tuning has shown that."""
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from holdsup._protocol.trial import ArmSpec, StudySpec
 from holdsup._protocol.tuning import likeness, summary
-from holdsup._protocol.tuning.base import STABILITY_SEED, Tuner
+from holdsup._protocol.tuning.base import STABILITY_SEED, SURE, Tuner
 from holdsup._protocol.tuning.choice import better_setting
 from holdsup._protocol.tuning.heights import Heights
 from holdsup._protocol.tuning.log import Log, Run
@@ -23,13 +23,19 @@ from holdsup._stats import Floats
 _RUNS_A_KNOB = 10  # With so many, the model is trusted to choose a setting that was never run.
 _STACKS = 4  # A round has at most this many values of the knobs that a stack must share.
 _MOST_RUNS = 8000
+# The baseline learns from an idea only once that has so many runs. Until then its tuning is the
+# same for every idea, and so comes from the store.
+_SHARED_START = 64
 # A real loss has kinks that are finer than the model. The reported regret allows this share of the
 # margin for them, and less once more than so many runs have had the chance to find them.
 _UNSEEN_REGRET, _UNSEEN_RUNS = 0.6, 50
 
 
 class BayesianTuner(Tuner):
-    """Every arm but the baseline starts from the baseline's setting, and learns from its runs."""
+    """Every arm but the baseline starts from the baseline's setting, and learns from its runs.
+
+    In a long study, the baseline learns from the idea's runs too.
+    """
 
     def __init__(self, arm: ArmSpec, spec: StudySpec, baseline: "BayesianTuner | None") -> None:
         super().__init__(arm, spec)
@@ -47,6 +53,9 @@ class BayesianTuner(Tuner):
         self._known: object = None
         self._fit: Fit | None = None
         self._outlook: Outlook | None = None
+        self._idea: BayesianTuner | None = None
+        if baseline and arm.role == "idea":
+            baseline._idea = self
 
     # What to run
 
@@ -161,15 +170,17 @@ class BayesianTuner(Tuner):
             return
         if baseline and self._is_like_baseline():
             self.chosen = {**self.chosen, **baseline.chosen}
-        # A few more runs of the baseline are not worth a new fit.
-        known = len(self.log), baseline and (baseline.chosen, int(2 * math.log2(len(baseline.log))))
+        # A few more runs of the other arm are not worth a new fit.
+        other = self._other()
+        their_runs = int(2 * math.log2(len(other.log))) if other else 0
+        known = len(self.log), baseline and baseline.chosen, their_runs
         if known == self._known:
             return
         self._known, unread = known, self._probes.unread(self.chosen)
         self._space = replace(self._space, read=[n for n in self.arm.knobs if n not in unread])
         if np.isnan(self.log.losses).all():
             return
-        arms = [self._runs(), *([baseline._runs()] if baseline and baseline._fit else [])]
+        arms = [self._runs(), *([other._runs()] if other else [])]
         heights = Heights([arm.losses for arm in arms], self.margin())
         self.log.sound = heights.are_sound(self.log.losses)
         self._fit = Fit(arms, heights, self._sampler)
@@ -178,6 +189,13 @@ class BayesianTuner(Tuner):
         if not self._is_like_baseline() and (better := self._choice(self._fit, self._outlook)):
             self.chosen = better
             self._outlook = self._outlook_for(self._fit)
+
+    def _other(self) -> "BayesianTuner | None":
+        """The arm whose runs this one learns from too."""
+        other, idea = self._baseline, self._idea
+        if idea and len(idea.log) > _SHARED_START and not idea._is_like_baseline():
+            other = idea
+        return other if other and other._fit else None
 
     def _outlook_for(self, fit: Fit) -> Outlook:
         return Outlook(
@@ -221,6 +239,12 @@ class BayesianTuner(Tuner):
             return self._baseline.regrets()
         return self._outlook.regrets if self._outlook else np.zeros(1)
 
+    def shared_regret(self) -> float:
+        if not (self._baseline and self._fit and self._outlook) or self._is_like_baseline():
+            return 0.0
+        own = self._outlook.regrets - self._fit.gains_of_the_other(self._outlook.best_places)
+        return self.regret() - max(float(np.quantile(own, SURE)), 0)
+
     def gain_over(self, setting: Knobs) -> float:
         if self._fit is None:
             return 0.0
@@ -251,6 +275,8 @@ class BayesianTuner(Tuner):
         else:
             unseen = _UNSEEN_REGRET * self.margin() * min(1, math.sqrt(_UNSEEN_RUNS / len(log)))
             tuning.regret = math.hypot(self.regret(), unseen)
+            own = math.hypot(self.regret() - self.shared_regret(), unseen)
+            tuning.shared_regret = tuning.regret - own
         if fit := self._fit:
             tuning.score = summary.score_at(fit, space, self.chosen, self.sign)
             tuning.stable_seeds = summary.seeds_finished_near(space, log, self.chosen)

@@ -1,6 +1,6 @@
-"""A Bayesian model of an arm's validation loss, fitted to its runs and to the baseline's.
+"""A Bayesian model of an arm's validation loss, fitted to its runs and to another arm's.
 
-An arm has the baseline's shape, plus a difference whose size is learnt. Along the learning rate,
+An arm has the other's shape, plus a difference whose size is learnt. Along the learning rate,
 and along a knob that only one of them reads, the two share nothing.
 """
 
@@ -37,16 +37,16 @@ class Runs:
 
 
 class Fit:
-    """Surfaces drawn from the posterior. `arms` are the arm, and perhaps the baseline."""
+    """Surfaces drawn from the posterior. `arms` are the arm, and perhaps one to learn from."""
 
     def __init__(self, arms: Sequence[Runs], heights: Heights, sampler: Sampler) -> None:
         self._arms, self.heights = arms, heights
-        own, baseline = arms[0].space, arms[-1].space
-        self._scales = [*dict.fromkeys([*own.knobs, *baseline.knobs])]
+        own, other = arms[0].space, arms[-1].space
+        self._scales = [*dict.fromkeys([*own.knobs, *other.knobs])]
         self._shared = {
             name
             for name in own.read
-            if len(arms) > 1 and name in baseline.read and baseline.knobs[name] == own.knobs[name]
+            if len(arms) > 1 and name in other.read and other.knobs[name] == own.knobs[name]
         }
         self._layout = [
             (arm, term)
@@ -70,6 +70,20 @@ class Fit:
     def mean_at(self, places: Floats) -> Floats:
         return np.asarray(self._design(places, 0) @ self._weights.mean(axis=1))
 
+    def gains_of_the_other(self, places: Floats) -> Floats:
+        """What the other arm gains on each surface, if it takes the shared knobs of that row.
+
+        Its rate stays, as its cliffs are not known here.
+        """
+        own, theirs = self._arms[0].space, self._arms[-1]
+        moved = np.tile(theirs.centre, (len(places), 1))
+        for column, name in enumerate(theirs.space.knobs):
+            if name in self._shared and name != theirs.space.rate:
+                moved[:, column] = places[:, list(own.knobs).index(name)]
+        arm = len(self._arms) - 1  # With no other arm, nothing is shared and nothing moves.
+        before, after = self.at(theirs.centre[None], arm)[0], self.at(moved, arm).diagonal()
+        return np.maximum(self.heights.losses(before) - self.heights.losses(after), 0)
+
     def are_far_above(self, places: Floats, losses: Floats) -> NDArray[np.bool_]:
         """Whether the fit passed over each of these runs as too bad to be true.
 
@@ -91,7 +105,7 @@ class Fit:
         return list(terms(runs.space, places, np.array(centre)))
 
     def _is_common(self, term: Term) -> bool:
-        """Whether the arm takes this term from the baseline, and has only a difference itself."""
+        """Whether the arm takes this term from the other, and has only a difference itself."""
         is_own = term.knobs in ((), (self._arms[0].space.rate,))
         return not is_own and self._shared.issuperset(term.knobs)
 

@@ -37,6 +37,11 @@ class Outlook:
         self.regrets = fit.heights.losses(self._heights[0]) - fit.heights.losses(reachable.min(0))
         """On each surface, how much lower the best setting's loss is than the chosen one's."""
 
+    @property
+    def best_places(self) -> Floats:
+        """The best setting on each surface."""
+        return np.asarray(self.places[self._best])
+
     def _within_reach(self, places: Floats) -> NDArray[np.bool_]:
         return self._cliffs.within_reach(self._space.points(places, self.here))
 

@@ -83,7 +83,9 @@ class Sampler:
     def draw(self, regression: Regression) -> tuple[Floats, float]:
         """Weights from the posterior, a column for each draw, and the noise of a run."""
         density, weights = _Density(regression), []
-        if is_first := self._chains is None:
+        is_first = False
+        if self._chains is None or self._chains.shape[1] != len(regression.log_scales):
+            is_first = True
             self._chains = self._random.multivariate_normal(
                 regression.log_scales, regression.covariance, _CHAINS, method="cholesky"
             )

@@ -49,7 +49,7 @@ class Probes:
         silent = {
             name
             for name in self._knobs
-            if frozenset([name]) not in self._matter and not any(self._values(name, chosen, 0))
+            if frozenset([name]) not in self._matter and not list(self._values(name, chosen, 0))
         }
         return silent.difference(*(moved for moved in self._matter if moved <= silent))
 
