@@ -161,13 +161,13 @@ def share(count, total):
 
 def change(comparison):
     """A difference and its interval, as shares of the baseline's mean loss. A gain is negative."""
-    if comparison.interval is None:
+    if comparison.delta is None:
         return ""
-    delta, low, high = (
+    delta, *ends = (
         f"{100 * x / comparison.baseline_mean:+.1f}".replace("-", "−")
-        for x in (comparison.delta, *comparison.interval)
+        for x in (comparison.delta, *(comparison.interval or ()))
     )
-    return f"{delta}% ({low} to {high})"
+    return f"{delta}% ({' to '.join(ends) or 'no interval'})"
 
 
 def built_in(name):

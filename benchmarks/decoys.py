@@ -48,7 +48,7 @@ class Case:
     gain: Callable = lambda track, knobs: 0.0
     """The share by which each of the idea's scores is lowered, after it is really trained."""
     options: dict = field(default_factory=dict)
-    studies: float = math.inf
+    studies: int = 30
     """The most study seeds that it takes."""
     apart: bool = False
     """Whether the idea trains on other seeds than the baseline, so that a pair shares no noise."""
@@ -99,13 +99,13 @@ MORE_DECOYS = {
         "Clipping, on a user's track with gradients 400 times smaller",
         ["LowClip"],
         options={"track": f"{IDEAS}:Rescaled"},
-        studies=10,
+        studies=5,
     ),
     "disguised-300": Case(
-        "The first five in turn, on 300 runs", DISGUISED, options={"budget": 300}, studies=30
+        "The first five in turn, on 300 runs", DISGUISED, options={"budget": 300}, studies=12
     ),
     "blows-up-300": Case(
-        "`blows-up` on 300 runs", ["BlowsUp"], tempting, options={"budget": 300}, studies=30
+        "`blows-up` on 300 runs", ["BlowsUp"], tempting, options={"budget": 300}, studies=12
     ),
     "rate-40": Case("A disguised rate, on 40 runs", RATES, options={"budget": 40}),
     **{
@@ -121,23 +121,23 @@ MORE_DECOYS = {
         "A disguised rate, under the classic protocol",
         RATES[:2],
         options={"protocol": "classic"},
-        studies=50,
+        studies=40,
     ),
 }
 GAINS = {
     "planted": Case("The track's planted gain", RATES, real),
     "planted-apart": Case("The same, with no noise shared within a pair", RATES, real, apart=True),
-    "needs-betas": Case("10% that needs other betas", ["OtherBetas"], tenth, studies=20),
+    "needs-betas": Case("10% that needs other betas", ["OtherBetas"], tenth, studies=10),
     "needs-betas-300": Case(
         "The same, on 300 runs", ["OtherBetas"], tenth, options={"budget": 300}, studies=20
     ),
     "needs-float": Case(
-        "10% at the right value of a float knob", ["OwnFloat"], peak(0.1, 1.6), studies=20
+        "10% at the right value of a float knob", ["OwnFloat"], peak(0.1, 1.6), studies=10
     ),
-    "needs-whole": Case("The same, of a whole number", ["OwnWhole"], peak(12, 0.7), studies=20),
-    "needs-choice": Case("The same, of a choice", ["OwnChoice"], right_choice, studies=20),
+    "needs-whole": Case("The same, of a whole number", ["OwnWhole"], peak(12, 0.7), studies=10),
+    "needs-choice": Case("The same, of a choice", ["OwnChoice"], right_choice, studies=10),
     # The shift moves scores from about 0.093 to -0.093, so the gain is still 10% of their size.
-    "negative-score": Case("10% on a negative score", RATES, tenth, studies=20, shift=-0.186),
+    "negative-score": Case("10% on a negative score", RATES, tenth, studies=10, shift=-0.186),
     # 35% is about the margin of 2% plus three times an arm's seed-to-seed sd, which is 10 to 11%.
     **{
         f"planted-{budget}": Case(

@@ -15,6 +15,7 @@ from methods_arms import SpectralGRU
 
 import holdsup
 from holdsup._protocol.verdict import cost_ratio, tally
+from holdsup._text import number
 
 # Each idea's default track comes first.
 TRACKS = {
@@ -52,10 +53,9 @@ def show(idea, report):
     print("| Against | Its loss | The idea's | Change (interval) | p | Pairs | Effect |")
     print("| - " * 7 + "|")
     for c in report.comparisons:
-        means = f"{c.baseline_mean:.4g} | {c.idea_mean:.4g}"
-        print(
-            f"| {c.baseline} | {means} | {change(c)} | {c.p_value:.2g} | {c.n_idea} | {c.effect} |"
-        )
+        means = f"{number(c.baseline_mean)} | {number(c.idea_mean)}"
+        evidence = f"{change(c)} | {number(c.p_value, 2)} | {c.n_idea}"
+        print(f"| {c.baseline} | {means} | {evidence} | {c.effect} |")
     print()
     for arm in report.arms:
         print(f"- {arm.name}: {arm.knobs}, in {arm.tuning and arm.tuning.trials} trials")

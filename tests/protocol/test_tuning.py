@@ -56,9 +56,10 @@ def test_a_gain_that_needs_the_right_value_of_the_ideas_own_knob(world, knob, di
     assert abs(distance(chosen)) < 1
 
 
-def test_a_knob_that_is_read_only_behind_a_switch(world):
+@pytest.mark.parametrize("best", [0.05, 0.1])
+def test_a_knob_that_is_read_only_behind_a_switch(world, best):
     def idea(knobs):
-        gain = 0.1 - 0.1 * math.log10(knobs["size"] / 0.1) ** 2
+        gain = 0.1 - 0.1 * math.log10(knobs["size"] / best) ** 2
         return world.bowl()(knobs) - gain * knobs["on"]
 
     own = {"on": Knob(False, choices=(False, True)), "size": Knob(0.001, 1e-4, 1.0)}
@@ -327,3 +328,35 @@ def test_three_pairs_are_too_few_to_convict_an_idea_of_diverging(world):
 
     arms = world(baseline=world.bowl(), idea=world.bowl(floor=0.9), diverges=diverges)
     assert arms.study(pairs=3).verdict == "inconclusive"
+
+
+def test_an_idea_that_acts_only_where_clipping_binds_is_no_copy_of_the_baseline(world):
+    def arm(gain):
+        def score(knobs):
+            binds = min(math.log(knobs["clip"] / 0.5), 0)
+            return world.bowl()(knobs) + 0.01 * binds**2 + gain * binds
+
+        return score
+
+    arms = world(baseline=arm(0), idea=arm(0.06), noise=0.005)
+    assert arms.study(shared={"clip": RECIPE_KNOBS["clip"]}, runs=200).verdict == "helps"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_idea_that_is_a_hundred_times_worse_hurts(world, seed):
+    arms = world(baseline=world.bowl(), idea=lambda x: 100 * world.bowl()(x), noise=0.005)
+    assert arms.study(runs=200, seed=seed).verdict == "hurts"
+
+
+def test_the_shared_regret_is_no_more_than_the_baseline_could_gain_before_its_cliff(world):
+    def idea(knobs):
+        return world.bowl()({**knobs, "weight_decay": 0.16}) - 0.01 * math.log(
+            knobs["weight_decay"]
+        )
+
+    def baseline(knobs):
+        return math.nan if knobs["weight_decay"] > 0.012 else idea(knobs) - 0.08
+
+    for seed in range(4):
+        (main,) = world(baseline=baseline, idea=idea, noise=0.005).study(seed=seed).comparisons
+        assert main.shared_regret <= main.regret[0]

@@ -30,6 +30,7 @@ from holdsup._protocol.turns import Turn, Turns, lead_before_a_race, lead_since
 from holdsup._report import Arm, CheckResult, Comparison, Role
 
 _ROUNDING = 1e-6
+_OFFSET_ERROR = 0.1  # of an arm's score
 _PRECISION = 1 / 6  # of an effect whose size is wanted
 # Near the margin, the model's lead could keep tuning going for ever. A race measures it better.
 _FIRST_LOOK_BY = 1000  # runs of tuning
@@ -248,13 +249,13 @@ class Race:
         losses = [sign * as_array(scores) for scores in (c.baseline_scores, c.idea_scores)]
         # Test and validation losses may differ by a constant. The arm that did best shows which.
         tunings = standing.rival.tuning, standing.idea.tuning
-        offsets = [
-            np.fmin.reduce(each) - sign * tuning.score
-            for each, tuning in zip(losses, tunings, strict=True)
-            if self._spec.tunes_on_metric and tuning and tuning.score is not None
-        ]
-        offset, is_news = np.fmin.reduce(offsets, initial=np.inf), False
-        for arm, each in zip(self._arms, losses, strict=True):
+        scores = as_array([x.score if x and self._spec.tunes_on_metric else None for x in tunings])
+        offsets = np.array([np.fmin.reduce(each) for each in losses]) - sign * scores
+        is_news = False
+        for arm, each, size in zip(self._arms, losses, np.abs(scores), strict=True):
+            # An arm whose losses are far larger knows its offset only roughly.
+            doubts = _OFFSET_ERROR * np.fmax(np.abs(scores) - 2 * size, 0)
+            offset = np.fmin.reduce(offsets + doubts, initial=np.inf)
             stability = arm.tuner.sign * as_array(arm.evaluation.stability)
             is_news |= arm.tuner.note_failures(
                 each - offset, -self._spec.rules.protocol.tuning_offset

@@ -21,7 +21,9 @@ def trends(studies: Sequence[Report]) -> Iterator[Trend]:
             groups.setdefault((study.idea.name, design.track), {})[index] = main
     for (idea, track), races in groups.items():
         trend = Trend(idea=idea, track=track, studies=list(races), outcome="unclear")
-        if len(races) > 1 and all(c.interval and c.baseline_mean for c in races.values()):
+        if len(races) > 1 and all(
+            c.race and c.interval and c.baseline_mean for c in races.values()
+        ):
             _test(trend, *races.values())
         yield trend
 

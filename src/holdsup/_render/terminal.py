@@ -170,7 +170,9 @@ def _comparison(view: ComparisonView) -> Rows:
     delta = number(c.delta, signed=True)
     yield "", f"{metric}: {c.baseline} {baseline}, {c.idea} {idea}, delta {delta}"
     evidence = view.runs + ("" if c.wins is None else f", {c.wins} won")
-    if c.test == "skewed_t" and c.p_value == 1 and c.delta:
+    if not c.race:
+        evidence += "; an estimate, made before tuning was finished"
+    elif c.test == "skewed_t" and c.p_value == 1 and c.delta:
         evidence += "; no p-value, as more tuning could close the gap"
     elif c.test:
         evidence += f"; p = {number(c.p_value, 2)}"

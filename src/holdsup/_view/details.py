@@ -55,7 +55,9 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
 
 def _regrets(main: Comparison) -> str:
     if main.regret == (0, 0) and main.baseline_scores == main.idea_scores:
-        return "the arms scored the same at every setting, so more tuning would help both alike."
+        return (
+            "the arms scored the same at every setting tried, so more tuning would help both alike."
+        )
     baseline, idea = (
         "an unknown amount" if x is None else f"at most {amount(x, main, signed=False)}"
         for x in main.regret

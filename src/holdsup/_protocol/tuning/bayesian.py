@@ -68,7 +68,8 @@ class BayesianTuner(Tuner):
             return round_
         if self._is_like_baseline():
             return self._to_tell_from_baseline()
-        if self._fit is None:
+        # An idea that ties so far may differ further out, so these runs go there for it to repeat.
+        if self._fit is None or (self._idea and self._idea._is_like_baseline()):
             return self._all_probes(0)
         rate, *others = self.arm.knobs
         others = list(self._space.novel) if baseline else others
@@ -240,10 +241,13 @@ class BayesianTuner(Tuner):
         return self._outlook.regrets if self._outlook else np.zeros(1)
 
     def shared_regret(self) -> float:
-        if not (self._baseline and self._fit and self._outlook) or self._is_like_baseline():
+        baseline, fit, outlook = self._baseline, self._fit, self._outlook
+        if not (baseline and baseline._outlook and fit and outlook) or self._is_like_baseline():
             return 0.0
-        own = self._outlook.regrets - self._fit.gains_of_the_other(self._outlook.best_places)
-        return self.regret() - max(float(np.quantile(own, SURE)), 0)
+        moved, gains = fit.moves_of_the_other(outlook.best_places)
+        gains *= baseline._outlook.is_before_cliffs(moved)
+        own = max(float(np.quantile(outlook.regrets - gains, SURE)), 0)
+        return min(self.regret() - own, baseline.regret())
 
     def gain_over(self, setting: Knobs) -> float:
         if self._fit is None:

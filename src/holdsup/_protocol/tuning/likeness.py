@@ -23,12 +23,12 @@ def scores_alike(own: Log, baseline: Log) -> bool:
 def replays(own: Log, chosen: Knobs, baseline: Log, space: Space) -> Round:
     """The baseline's runs that the arm must match too. `space` is the baseline's.
 
-    An idea may act only at another rate, such as one where the baseline diverges, or only with
-    another option of a choice.
+    An idea may act only at another rate, with another option of a choice, or far along any knob,
+    as a new rule for clipping does only where the limit is low.
     """
     free = {space.rate, *(name for name, knob in space.knobs.items() if knob.choices)}
     fixed = [name for name in space.knobs if name not in free]
     runs = [run for run in baseline.runs if all(run.knobs[n] == chosen[n] for n in fixed)]
-    runs.append(baseline.runs[baseline.places[:, 0].argmax()])
+    runs += [baseline.runs[k] for k in (*baseline.places.argmax(0), *baseline.places.argmin(0))]
     wanted = {(run.seed, *run.knobs.values()): ({**chosen, **run.knobs}, run.seed) for run in runs}
     return [each for each in wanted.values() if not own.has(*each)]

@@ -70,19 +70,18 @@ class Fit:
     def mean_at(self, places: Floats) -> Floats:
         return np.asarray(self._design(places, 0) @ self._weights.mean(axis=1))
 
-    def gains_of_the_other(self, places: Floats) -> Floats:
-        """What the other arm gains on each surface, if it takes the shared knobs of that row.
+    def moves_of_the_other(self, places: Floats) -> tuple[Floats, Floats]:
+        """The other arm's setting with the shared knobs of each row, but for the rate.
 
-        Its rate stays, as its cliffs are not known here.
+        Also what it gains by that move. There is a row for each surface.
         """
-        own, theirs = self._arms[0].space, self._arms[-1]
+        own, theirs = self._arms[0].space, self._arms[1]
         moved = np.tile(theirs.centre, (len(places), 1))
         for column, name in enumerate(theirs.space.knobs):
             if name in self._shared and name != theirs.space.rate:
                 moved[:, column] = places[:, list(own.knobs).index(name)]
-        arm = len(self._arms) - 1  # With no other arm, nothing is shared and nothing moves.
-        before, after = self.at(theirs.centre[None], arm)[0], self.at(moved, arm).diagonal()
-        return np.maximum(self.heights.losses(before) - self.heights.losses(after), 0)
+        before, after = self.at(theirs.centre[None], 1)[0], self.at(moved, 1).diagonal()
+        return moved, np.maximum(self.heights.losses(before) - self.heights.losses(after), 0)
 
     def are_far_above(self, places: Floats, losses: Floats) -> NDArray[np.bool_]:
         """Whether the fit passed over each of these runs as too bad to be true.

@@ -22,6 +22,7 @@ _NEAR = 1.5  # steps
 _FINEST = 0.1  # steps
 _WIDE_GAP = 2.1  # So many steps before a failure, the best value may still lie in between.
 _FEW_SEEDS = 4
+_SWEEP = 0.25, 0.5, 0.75, 1
 
 
 class Probes:
@@ -109,13 +110,15 @@ class Probes:
 
         For example, a `strength` may be read only if `enabled` is true.
         """
-        far = {name: _furthest(self._knobs[name]) for name in unread if name in own}
+        far = [name for name in unread if name in own]
         switched: dict[object, Run] = {}
         for run in self._log.sound_runs() if far else ():
             for name in (name for name in own if name not in far):
                 if (value := run.knobs[name]) != self._knobs[name].default:
                     switched.setdefault((name, value) if self._knobs[name].choices else name, run)
-        wanted = (({**run.knobs, **far}, run.seed) for run in switched.values())
+        moves = [{name: _out(self._knobs[name], share) for name in far} for share in _SWEEP]
+        moves = [move for index, move in enumerate(moves) if move not in moves[:index]]
+        wanted = (({**run.knobs, **move}, run.seed) for run in switched.values() for move in moves)
         return [each for each in wanted if not self._log.has(*each)]
 
     def of_barren_seeds(self, chosen: Knobs) -> Round:
@@ -197,6 +200,8 @@ class Probes:
         )
 
 
-def _furthest(knob: Knob) -> Value:
-    ends = knob.choices or (knob.low or 0, knob.high or 0)
-    return max(ends, key=lambda value: abs(knob.place(value) - knob.place(knob.default)))
+def _out(knob: Knob, share: float) -> Value:
+    """The value that lies this share of the way from the default to the further end."""
+    ends, start = knob.choices or (knob.low or 0, knob.high or 0), knob.place(knob.default)
+    end = max(ends, key=lambda value: abs(knob.place(value) - start))
+    return end if knob.choices or share == 1 else knob.at(start + share * (knob.place(end) - start))

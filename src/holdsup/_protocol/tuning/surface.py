@@ -58,6 +58,8 @@ def terms(space: Space, places: Floats, centre: Floats) -> Iterator[Term]:
         products = near[one][:, :, None] * near[other][:, None, :]
         products = products.reshape(len(places), near[one].shape[1] * near[other].shape[1])
         sd = 1.0 if one == space.rate else 0.5
+        if one in space.novel or other in space.novel:  # It may pay only once another knob moves.
+            sd = 1.5
         if one == space.rate and space.knobs[other].choices:  # Each option may want its own rate.
             sd = _RATE_SLOPE
         yield Term("pair", (one, other), products, sd)
