@@ -22,7 +22,7 @@ Gate = Literal["passed", "failed", "absent"]
 Mechanism = Literal["confirmed", "not_confirmed", "absent"]
 ProtocolName = Literal["fair", "classic", "screen"]
 RecipeName = Literal["standard", "plain"]
-Limit = Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity"]
+Limit = Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity", "lost", "skew"]
 Role = Literal["main", "equal_cost", "control"]
 ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
 
@@ -284,7 +284,15 @@ class Comparison(Model):
     p_permutation: Number = None
     mde: Number = None
     test: (
-        Literal["sign_flip_exact", "sign_flip_sampled", "paired_t", "skewed_t", "welch", "pooled_t"]
+        Literal[
+            "sign_flip_exact",
+            "sign_flip_sampled",
+            "sign",
+            "paired_t",
+            "skewed_t",
+            "welch",
+            "pooled_t",
+        ]
         | None
     ) = None
     noise: Noise | None = None
@@ -301,6 +309,10 @@ class Comparison(Model):
     """None is a run that diverged."""
     runoff_diverged: tuple[int, int] = (0, 0)
     """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
+    lost: tuple[int, int] = (0, 0)
+    """The baseline's and the idea's runs that crashed, were cut short or left no score."""
+    trials: int | None = None
+    """If each score is that of a search's best trial, how many trials each search had."""
     neighbours: list[Neighbour] = []
     over_tasks: bool = False
     """Whether each pair of scores comes from a task instead of a seed. `seeds` then names tasks."""

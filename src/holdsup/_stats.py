@@ -28,6 +28,8 @@ _SMALLEST_P = 1e-300
 _ERRATIC = 4  # an idea is erratic if its sd is over this many times that of the other runs
 # This over the number of pairs is added to the skewness, since a small sample may miss a long tail.
 _UNSEEN_SKEW, _MOST_UNSEEN_SKEW = 28, 3
+# A single look needs less. `benchmarks/compare_calibration.py` shows how often these let a win by.
+_UNSEEN_AT_ONE_LOOK, _UNSEEN_UNPAIRED = 22, 16
 # Away from a long tail, an interval still reaches this share of the t interval.
 _LEAST_OF_T = 0.8
 
@@ -42,7 +44,7 @@ class Estimate:
     standard_error: float
     df: float
     test: Literal[
-        "sign_flip_exact", "sign_flip_sampled", "paired_t", "skewed_t", "welch", "pooled_t"
+        "sign_flip_exact", "sign_flip_sampled", "sign", "paired_t", "skewed_t", "welch", "pooled_t"
     ]
 
 
@@ -69,9 +71,8 @@ def paired_with_skew(
     delta, error, n, skew = estimate.delta, estimate.standard_error, len(d), skewness(d)
 
     def reach(side: int, level: float) -> float:
-        z, t = -special.ndtri(level / 2), -special.stdtrit(n - 1, level / 2)
         tail = side * skew + min(_UNSEEN_SKEW / n, _MOST_UNSEEN_SKEW)
-        return float(max(t + tail * (2 * z**2 + 1) / (6 * math.sqrt(n)), _LEAST_OF_T * t)) * error
+        return _reach_with_skew(tail / math.sqrt(n), n - 1, level) * error
 
     low, high = (
         delta + side * math.hypot(max(reach(side, level), side * (end - delta)), shift)
@@ -88,6 +89,45 @@ def paired_with_skew(
         return replace(estimate, interval=None, test="skewed_t")
     p_value = p_value if room else 1.0
     return replace(estimate, interval=(low, high), p_value=p_value, test="skewed_t")
+
+
+def _reach_with_skew(skew_of_mean: float, df: float, level: float) -> float:
+    """How many standard errors an interval reaches towards a long tail, by Cornish and Fisher."""
+    z, t = -special.ndtri(level / 2), -special.stdtrit(df, level / 2)
+    return float(max(t + skew_of_mean * (2 * z**2 + 1) / 6, _LEAST_OF_T * t))
+
+
+def widened_for_skew(estimate: Estimate, baseline: Floats, idea: Floats, level: float) -> Estimate:
+    """The estimate of a single look, with each end of its interval moved out for a long tail."""
+    if estimate.interval is None or not (error := estimate.standard_error):
+        return estimate
+    n = min(len(baseline), len(idea))
+    if estimate.test == "welch":
+        samples, unseen = [idea, -baseline], min(_UNSEEN_UNPAIRED / n, 2)
+    else:
+        samples, unseen = [idea - baseline], _UNSEEN_AT_ONE_LOOK / n
+    skew = sum(skewness(x) / math.sqrt(len(x)) * (_standard_error(x) / error) ** 3 for x in samples)
+    below, above = (
+        _reach_with_skew(side * skew + unseen / math.sqrt(n), estimate.df, level) * error
+        for side in (-1, 1)
+    )
+    low, high = estimate.interval
+    interval = min(low, estimate.delta - below), max(high, estimate.delta + above)
+    return replace(estimate, interval=interval)
+
+
+def sign_test(differences: Floats, level: float) -> Estimate:
+    """The exact sign test of differences of −1, 0 or 1, with Clopper and Pearson's interval."""
+    up, down = int((differences > 0).sum()), int((differences < 0).sum())
+    low = float(special.betaincinv(up, down + 1, level / 2)) if up else 0.0
+    high = float(special.betaincinv(up + 1, down, 1 - level / 2)) if down else 1.0
+    untied = (up + down) / len(differences)
+    interval = (untied * (2 * low - 1), untied * (2 * high - 1)) if untied else None
+    p_value = min(1.0, 2 * float(special.bdtr(min(up, down), up + down, 0.5)))
+    error, df = _standard_error(differences), len(differences) - 1
+    return Estimate(
+        float(differences.mean()), interval, max(p_value, _SMALLEST_P), error, df, "sign"
+    )
 
 
 def _level_at(reach: Callable[[float], float], distance: float) -> float:

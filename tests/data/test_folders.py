@@ -228,12 +228,11 @@ def test_thinning_a_long_curve_loses_no_point_that_counts(tmp_path):
 def test_runs_that_ended_early_or_diverged(tmp_path):
     changed = {("ema", 1): [2.0, 1.5], ("ema", 2): [2.0, math.nan], ("ema", 3): []}
     write(tmp_path, lightning, CURVES | changed)
-    last, later = (compare(tmp_path, metric="val_loss", at=at) for at in ("last", 200))
+    common, last, later = (compare(tmp_path, metric="val_loss", at=x) for x in (None, "last", 200))
+    assert scores(common)["ema"] == scores(later)["ema"] == [0.53, None, 0.51, 0.5]
     assert scores(last)["ema"] == [0.53, 1.5, None, 0.51, 0.5]
-    assert codes(last)[:4] == ["missing_runs", "unequal_steps", "unpaired_seeds", "diverged"]
-    assert "ema/version_8" in last.warnings[0].message
-    assert "9 at 200, ema/version_10 at 100" in last.warnings[1].message
-    assert scores(later)["ema"] == [0.53, None, 0.51, 0.5]
+    assert [report.comparisons[0].lost for report in (common, last)] == [(0, 2), (0, 1)]
+    assert "2 of 6 of ema. If some stopped early by design" in common.warnings[0].message
 
 
 def test_trainers_last_checkpoint_may_not_be_its_end(tmp_path):
@@ -274,7 +273,7 @@ def test_other_files_beside_the_runs_are_named_and_not_counted(tmp_path):
     put(tmp_path / "sweep.log", "val_loss=0.1")
     put(tmp_path / "ema" / "summary.csv", "seed,val_loss\n0,1\n1,2")
     report = compare(tmp_path, metric="val_loss")
-    assert (scores(report), codes(report)) == (FINAL, ["other_logs", "unread_files"])
+    assert (scores(report), codes(report)) == (FINAL, ["other_logs"])
 
 
 def test_arms_that_tie_are_no_copies(tmp_path):
@@ -308,11 +307,12 @@ def test_folders_may_name_tasks(tmp_path):
     )
 
 
-def test_folders_that_are_trials_of_a_search_are_refused(tmp_path):
+def test_folders_that_are_trials_of_one_search_get_no_verdict(tmp_path):
     for (arm, seed), curve in CURVES.items():
         put(tmp_path / arm / f"lr_0.0{seed + 1}" / "train.log", f"loss={curve[-1]}")
-    with pytest.raises(HoldsupError, match=r"trials of a search.*config\.lr.*holdsup script"):
-        compare(tmp_path)
+    report = compare(tmp_path)
+    assert scores(report) == {arm: [min(values)] for arm, values in FINAL.items()}
+    assert "search over config.lr" in report.reading and "holdsup script" in report.next_step
 
 
 def test_the_monitors_of_one_run_are_one_curve(tmp_path):
@@ -366,24 +366,23 @@ def test_the_processes_of_one_run_count_once(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "advice"),
+    ("pattern", "are_tasks"),
     [
-        ("{arm}/data{letter}", "--by folder2"),
-        ("{arm}/width_{size}", "--by folder2"),
-        ("{arm}_{size}", "give each a folder"),
-        ("{arm}/4{seed}", None),
-        ("{arm}_s{seed}", None),
-        ("{arm}/run{seed}/tb", None),
+        ("{arm}/data{letter}", True),
+        ("{arm}/width_{size}", True),
+        ("{arm}_{size}", True),
+        ("{arm}/4{seed}", False),
+        ("{arm}_s{seed}", False),
+        ("{arm}/run{seed}/tb", False),
     ],
 )
-def test_names_that_are_no_counters_may_be_no_repeats(tmp_path, pattern, advice):
+def test_names_that_are_no_counters_are_tasks(tmp_path, pattern, are_tasks):
     for (arm, seed), curve in CURVES.items():
         name = pattern.format(arm=arm, seed=seed, letter="abcdef"[seed], size=100 + 2**seed)
         put(tmp_path / name / "train.log", f"loss={curve[-1]}")
     report = compare(tmp_path)
-    assert (scores(report), codes(report)) == (FINAL, ["rows_assumed"] * bool(advice))
-    assert all(advice in warning.message for warning in report.warnings)
-    assert codes(compare(tmp_path, rows="runs")) == []
+    assert (scores(report), report.comparisons[0].over_tasks) == (FINAL, are_tasks)
+    assert not compare(tmp_path, rows="runs").comparisons[0].over_tasks
 
 
 @pytest.mark.parametrize("other", ["train.csv", "eval_results.csv", "metrics.csv"])
@@ -454,7 +453,7 @@ def test_a_history_of_several_splits_is_read_by_split(tmp_path):
     for (arm, seed), curve in CURVES.items():
         rows = lines(f"{i},train,9\n{i},val,{x}" for i, x in enumerate(curve))
         put(tmp_path / arm / f"seed_{seed}" / "log.csv", f"epoch,split,loss\n{rows}")
-    with pytest.raises(HoldsupError, match="give --by split"):
+    with pytest.raises(HoldsupError, match=r"give --by config\.split"):
         compare(tmp_path, metric="loss")
     found = {
         c.task: c.idea_scores for c in compare(tmp_path, metric="loss", by="split").comparisons
@@ -518,7 +517,11 @@ def test_lm_eval_is_paired_over_its_tasks_and_not_its_groups(tmp_path):
         ({}, {"at": 201}, "from 50 to 200"),
         ({}, {"at": "first"}, "last, best or a step"),
         ({"ema/version_6/metrics.csv": "step,val_loss\n1,1\n2,2\n3,x"}, {}, "version_6.*row 4"),
-        ({"ema/version_6/hparams.yaml": "seed: 0"}, {}, "seed 0 more than once.*version_6"),
+        (
+            {"ema/version_6/hparams.yaml": "seed: 0\nvariant: ema"},
+            {},
+            "seed 0 more than once.*version_6",
+        ),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, files, options, message):

@@ -200,9 +200,10 @@ def test_a_diverged_run_counts_as_the_worst(run, cell):
     assert "about 32 paired seeds" in report.next_step
 
 
-def test_pooled_tasks_are_pointed_out(run):
+def test_two_tasks_get_a_result_each(run):
     runs = [(a, "xy"[s % 2], x) for a, s, x in RUNS]
-    assert run(long("arm,dataset,loss", runs=runs)).warnings[0].code == "mixed_settings"
+    found = {c.task: c.idea_scores for c in run(long("arm,dataset,loss", runs=runs)).comparisons}
+    assert found == {"x": IDEA[::2], "y": IDEA[1::2]}
 
 
 CURVES = [(a, s % 4, x) for a, s, x in RUNS]
@@ -212,7 +213,7 @@ CURVES = [(a, s % 4, x) for a, s, x in RUNS]
     ("text", "options", "message"),
     [
         (long() + "idea,2,0.5", {}, "Arm 'idea' has seed 2 more than once.*row 12.*row 18"),
-        (long("arm,seed,split,loss", "{a},0,e{s},{x}"), {}, "for each 'split', give --by"),
+        (long("arm,seed,split,loss", "{a},0,e{s},{x}"), {}, "give --by split"),
         (long("arm,epoch,loss", runs=CURVES), {}, "training curves"),
         (long("arm,seed,accuracy"), {}, "--higher-is-better"),
         (long("arm,seed,test_time_accuracy"), {}, "--higher-is-better"),

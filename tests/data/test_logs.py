@@ -78,7 +78,7 @@ def test_trainers_layout_with_the_seed_in_its_arguments(tmp_path, metric):
     [
         ("config.json", "{ // no JSON"),
         ("hparams.yaml", "a: [1"),
-        ("metrics.csv", "split,val/loss\ntrain,1\ntest,2"),
+        ("metrics.csv", "val/loss\n1\n2\nx"),
     ],
 )
 def test_a_file_beside_the_log_cannot_block_it(tmp_path, name, text):
@@ -88,12 +88,12 @@ def test_a_file_beside_the_log_cannot_block_it(tmp_path, name, text):
     assert (report.warnings[0].code, name in report.warnings[0].message) == ("unread_files", True)
 
 
-@pytest.mark.parametrize(("setting", "rows"), [("run_index", None), ("alpha", "runs")])
-def test_runs_without_seeds_need_not_be_a_search(tmp_path, setting, rows):
+@pytest.mark.parametrize(("setting", "pool"), [("run_index", None), ("alpha", "alpha")])
+def test_runs_without_seeds_need_not_be_a_search(tmp_path, setting, pool):
     write(tmp_path, "{arm}/version_{seed}")
     for folder in tmp_path.glob("*/*"):
         (folder / "hparams.yaml").write_text(f"{setting}: {folder.name[-1]}")
-    assert_right(compare(tmp_path, rows=rows), paired=False)
+    assert_right(compare(tmp_path, pool=pool), paired=False)
 
 
 def test_killed_and_diverged_runs(tmp_path):
@@ -103,10 +103,9 @@ def test_killed_and_diverged_runs(tmp_path):
     with SummaryWriter(tmp_path / "ema" / "seed_2", filename_suffix=".resumed") as writer:
         writer.add_scalar("val/loss", math.nan, 2)
     report = compare(tmp_path)
-    assert report.comparisons[0].idea_scores == [1.0, 2.25, None]
-    codes = [warning.code for warning in report.warnings[:3]]
-    assert codes == ["repeated_steps", "unequal_steps", "diverged"]
-    assert "ema/seed_1 at 1" in report.warnings[1].message
+    (c,) = report.comparisons
+    assert (c.idea_scores, c.lost) == ([1.0, None], (0, 1))
+    assert [warning.code for warning in report.warnings[:2]] == ["repeated_steps", "missing_runs"]
 
 
 def test_refusals(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -155,9 +156,10 @@ def test_statistics_below_the_runs_are_no_runs(run):
     assert_right(run(table("run,baseline,idea", rows)), "16 runs, 8 an arm", paired=False)
 
 
-def test_a_task_with_another_metric_brings_a_warning(run):
-    report = run(sideways(f"model,{','.join(TASKS)},Wiki ppl", [20]), rows="tasks")
-    assert "'Wiki ppl' may have another metric" in report.warnings[0].message
+def test_a_task_whose_score_improves_the_other_way_is_left_out(run):
+    text = sideways(f"model,{','.join(TASKS)},Wiki ppl", [20])
+    report = run(text, metric="accuracy", higher_is_better=True)
+    assert report.comparisons[0].seeds == TASKS and "Wiki ppl" in report.warnings[0].message
 
 
 @pytest.mark.parametrize("arms", [("mean_pool", "se_block"), ("se", "avg"), ("net", "net_se")])
@@ -167,15 +169,20 @@ def test_no_arm_is_taken_for_a_spread(run, arms):
     assert tuple(c.idea for c in report.comparisons) == arms
 
 
-def test_sorted_arrays_are_still_runs_with_a_warning():
-    report = compare(sorted(BASE), sorted(IDEA), metric="loss")
-    assert (report.comparisons[0].n_idea, report.warnings[0].code) == (8, "rows_assumed")
+def test_sorted_arrays_may_be_curves():
+    with pytest.raises(HoldsupError, match="--rows runs"):
+        compare(sorted(BASE), sorted(IDEA), metric="loss")
+    assert (
+        compare(sorted(BASE), sorted(IDEA), metric="loss", rows="runs").comparisons[0].n_idea == 8
+    )
 
 
 def test_runs_in_any_order_are_rarely_taken_for_a_curve():
-    draws = np.random.default_rng(0).normal(size=(60, 2, 12))
-    reports = [compare(*arms, metric="loss", paired=True) for arms in draws]
-    assert sum("rows_assumed" in [w.code for w in r.warnings] for r in reports) <= 1
+    judged = 0
+    for arms in np.random.default_rng(0).normal(size=(60, 2, 12)):
+        with suppress(HoldsupError):
+            judged += len(compare(*arms, metric="loss", paired=True).comparisons)
+    assert judged >= 59
 
 
 @pytest.mark.parametrize(
@@ -357,15 +364,34 @@ EDITS = table(
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        long(OPTUNA, lambda a, i, x: (i, x, i % 2, a, "COMPLETE")),
+        long("arm,lr,loss", lambda a, i, x: (a, 2.0**-i, x)),
+        long("arm,seed,lr,loss", lambda a, i, x: (a, 0, 2.0**-i, x)),
+        long("arm,seed,lr,loss", lambda a, i, x: (a, i, 2.0**-i, x)),
+        curves("arm,lr,step,loss", lambda a, i, t, x: (a, 2.0**-i, t, x)),
+    ],
+)
+@pytest.mark.parametrize("rows", [None, "runs"])
+def test_a_single_search_gets_its_tuning_curve_and_no_verdict(run, text, rows):
+    report = run(text, rows=None if "step" in text else rows)
+    (c,) = report.comparisons
+    assert (c.effect, c.trials, c.idea_scores) == ("inconclusive", 8, pytest.approx([min(IDEA)]))
+    assert report.bands[1].mean == pytest.approx(np.minimum.accumulate(IDEA))
+    assert "There is no verdict" in report.summary and "0.688 after 8" in " ".join(
+        str(report).split()
+    )
+    assert "Tuning curves" in report._repr_html_()
+
+
+@pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         (METRICS, {}, "train_loss, val_loss are metrics, not arms. Give --arm-column"),
         (METRICS, {"baseline": "train_loss"}, "metrics, not arms"),
         (METRICS.replace("train_loss", "params"), {"metric": None}, "fewer than two arms"),
         ("base_acc,base_loss,ema_acc,ema_loss\n1,2,3,4", {"metric": None}, "different metrics"),
-        (long(OPTUNA, lambda a, i, x: (i, x, i % 2, a, "COMPLETE")), {}, "search.*holdsup script"),
-        (long("arm,lr,loss", lambda a, i, x: (a, 2.0**-i, x)), {}, "search.*--rows runs"),
-        (long("arm,seed,lr,loss", lambda a, i, x: (a, 0, 2.0**-i, x)), {}, "search"),
         (long("number,loss,params_x", lambda a, i, x: (i, x, x)), {}, "search"),
         (long("arm,step,loss", lambda a, i, x: (a, i or "", x)), {}, "some have no 'step'"),
         (EDITS, {}, "one run decides nothing.*--protocol screen"),

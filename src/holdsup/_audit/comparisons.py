@@ -13,6 +13,7 @@ from holdsup._errors import HoldsupError
 from holdsup._legacy import first_revision, second_revision
 from holdsup._protocol import multiple_comparisons
 from holdsup._protocol.budget import stable_seeds
+from holdsup._protocol.finished_runs import judge_finished
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import Rules
@@ -26,12 +27,15 @@ _SCORES = {"baseline_scores", "idea_scores", "neighbours"}
 
 
 def judge_scores(question: Question, baseline: Scores, idea: Scores, **given: Any) -> Comparison:
-    """Call `judge` on scores that may have been edited: too large, or unequal in number."""
+    """Call `judge` on scores that may have been edited."""
+    return judge(_for_scores(question, baseline, idea), baseline, idea, **given)
+
+
+def _for_scores(question: Question, baseline: Scores, idea: Scores) -> Question:
+    """Edited scores may be too large, or unequal in number."""
     _require_moderate(baseline, idea)
     question = replace(question, paired=question.paired and len(baseline) == len(idea))
-    return judge(
-        first_revision.question_as_asked(question, baseline, idea), baseline, idea, **given
-    )
+    return first_revision.question_as_asked(question, baseline, idea)
 
 
 def _require_moderate(baseline: Scores, idea: Scores) -> None:
@@ -41,15 +45,24 @@ def _require_moderate(baseline: Scores, idea: Scores) -> None:
 
 def judge_table(stated: Comparison) -> Comparison:
     """Recompute one comparison of `holdsup compare`, before any correction for multiple ones."""
-    question = _question(stated, stated)
+    scores: tuple[Scores, Scores] = stated.baseline_scores, stated.idea_scores
     if stated.deviations:
         if not all(0 <= n <= MOST_SUMMARISED for n in (stated.n_baseline, stated.n_idea)):
             raise HoldsupError("The report cannot be audited: its counts of runs are out of range.")
         scores = multiple_comparisons.scores_of(stated)
-        return multiple_comparisons.summarised(judge_scores(question, *scores))
-    c = judge_scores(question, stated.baseline_scores, stated.idea_scores, seeds=stated.seeds)
-    c.over_tasks, c.by_ranks = stated.over_tasks, stated.by_ranks
-    return c
+    question = _for_scores(_question(stated, stated), *scores)
+    if stated.revision < 3:  # It had no sign test, and allowed for neither lost runs nor skew.
+        c = judge(question, *scores, seeds=stated.seeds)
+    else:
+        c = judge_finished(
+            replace(question, by_ranks=stated.by_ranks),
+            *scores,
+            seeds=stated.seeds,
+            lost=(max(stated.lost[0], 0), max(stated.lost[1], 0)),
+            are_summaries=bool(stated.deviations),
+        )
+    c.over_tasks, c.by_ranks, c.trials = stated.over_tasks, stated.by_ranks, stated.trials
+    return multiple_comparisons.summarised(c) if stated.deviations else c
 
 
 def judge_study(report: Report, design: Design, findings: Findings) -> list[Comparison]:

@@ -18,13 +18,16 @@ from holdsup._protocol.rules import VERDICTS
 @click.option("--metric", metavar="COLUMN", help="The scores; in a wide table, a name for them.")
 @click.option("--arm-column", metavar="COLUMN", help="The column that names each run's arm.")
 @click.option("--seed-column", metavar="COLUMN", help="The column that pairs runs.")
-@click.option("--by", metavar="COLUMN", help="Give one result for each task in this column.")
+@click.option("--by", metavar="COLUMN,...", help="Give one result for each task, or setting.")
+@click.option("--pool", metavar="COLUMN,...", help="Runs that differ in these are still repeats.")
+@click.option("--search", metavar="COLUMN", help="Compare the best trial of each search.")
+@click.option("--tune-on", metavar="COLUMN", help="The score that chooses a search's best trial.")
+@click.option("--ignore-lost", is_flag=True, help="Do not count lost runs against their arm.")
 @click.option("--baseline", metavar="ARM", help="The arm that the others are compared with.")
 @click.option(
     "--at",
     metavar="last|best|STEP",
-    default="last",
-    help="Where a training curve is judged.  [default: last]",
+    help="Where a training curve is judged.  [default: the last step that all runs reached]",
 )
 @click.option(
     "--rows",
@@ -42,9 +45,10 @@ from holdsup._protocol.rules import VERDICTS
 def compare_command(**arguments: Any) -> None:
     """Judge results that you already have.
 
-    PATH is a table (CSV, TSV, JSON, JSON Lines, Parquet or xlsx), one table for each arm, or a
-    folder of runs as Trainer, Lightning, timm, Stable-Baselines3, Ray Tune, lm-eval or your own
-    program left them. Arms, seeds and the baseline are found where that is unambiguous.
+    PATH is a table (CSV, TSV, Markdown, JSON, JSON Lines, Parquet or xlsx), one table for each
+    arm, or a folder of runs as Trainer, Lightning, timm, Stable-Baselines3, Ray Tune, Sacred,
+    MLflow, lm-eval or your own program left them. Arms, seeds and the baseline are found where
+    that is unambiguous.
     """
     output = delivery.taken_from(arguments)
     delivery.deliver(holdsup.compare(*arguments.pop("results"), **arguments), **output)

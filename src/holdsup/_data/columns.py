@@ -7,6 +7,7 @@ import numpy as np
 
 from holdsup._data import names
 from holdsup._data.hints import Hints
+from holdsup._data.runs import varies_within
 from holdsup._data.source import Source
 from holdsup._data.tables import Table
 from holdsup._errors import HoldsupError
@@ -26,6 +27,8 @@ class Layout:
     seed: str | None
     task: str | None
     """The column given with --by, or else one that plainly names tasks."""
+    along_curves: Collection[str] = ()
+    """The columns that change as a run goes on, if rows are steps."""
 
 
 def find_layout(source: Source) -> Layout:
@@ -41,7 +44,9 @@ def find_layout(source: Source) -> Layout:
     others = {source.origin, *_of_summaries(table)}
     scores = [name for name in numeric if _may_be_score(table, name) and name not in others]
     arm = arm or _arm_column(source, free, numeric, scores)
-    task = task or _task_column(source, [name for name in free if name != arm])
+    # In a wide table, a row of means and spreads is no single run.
+    are_tasks = hints.rows == "tasks" or bool(arm is None and not seed and spreads(table))
+    task = task or _task_column(source, [name for name in free if name != arm], are_tasks)
     if arm is None:
         return Layout(_wide_arms(table, hints, scores), None, seed, task)
     if len(table.labels(arm)[0]) < 2 and source.logs:
@@ -56,13 +61,13 @@ def named(table: Table, kinds: Collection[str]) -> list[str]:
     return [name for name in table.names if names.kind(name) in kinds]
 
 
-def _task_column(source: Source, free: list[str]) -> str | None:
-    table, is_told = source.table, source.hints.rows == "tasks"
+def _task_column(source: Source, free: list[str], is_told: bool) -> str | None:
+    table = source.table
+    free = [name for name in free if name not in map(table.find, source.hints.pool)]
     found = [name for name in free if names.kind(name) in names.TASKS - names.PHASES]
     if is_told and not found:
         found = [name for name in free if not table.is_numeric(name) and name != source.origin]
-    fewest = 2 if is_told or source.logs else FEWEST_TASKS
-    found = [name for name in found if len(set(table.labels(name)[0]) - {""}) >= fewest]
+    found = [name for name in found if len(set(table.labels(name)[0]) - {""}) > 1]
     if len(found) > 1 and not _same_groups(table, found):
         if is_told:
             raise _which("names the tasks", "--by", found)
@@ -221,21 +226,25 @@ def _no_arms(table: Table, metrics: list[str]) -> HoldsupError:
             "be the luck of a seed. To keep or discard an edit in about two runs, use "
             "holdsup script --protocol screen."
         )
+    steps = (table.numbers(n) for n in names.step_columns(table.names) if table.is_numeric(n))
+    if len(table) > 1 and any(
+        x is not None and (np.diff(x) >= 0).all() and np.ptp(x) for x in steps
+    ):
+        return HoldsupError(
+            f"{table.source} is the history of a single run, so there is nothing to compare. Give "
+            "the folder above all the runs, laid out as ARM/seed_0, ARM/seed_1 and so on."
+        )
     if tuned and not named(table, names.SEEDS):
-        return search_error(table, tuned)
+        return HoldsupError(
+            f"These are trials of a search, not repeated runs: in {table.source}, they differ in "
+            f"{listed(tuned, 5)}. If one of those names the arms, give it as --arm-column. "
+            "holdsup script tunes each arm, and then races the chosen settings on fresh seeds."
+        )
     cause = f": {listed(metrics)} are metrics, not arms" if len(metrics) > 1 else ""
     return HoldsupError(
         f"Found fewer than two arms in {table.source}{cause}. Give --arm-column with the column "
         "that names each run's arm, or give one column or one file of scores for each arm. "
         f"The columns are: {listed(table.names)}."
-    )
-
-
-def search_error(table: Table, settings: Sequence[str], otherwise: str = "") -> HoldsupError:
-    return HoldsupError(
-        f"These are trials of a search, not repeated runs: in {table.source}, they differ in "
-        f"{listed(settings, 5)}, so their spread is not that of seeds. holdsup script tunes each "
-        f"arm, and then races the chosen settings on fresh seeds.{otherwise}"
     )
 
 
@@ -271,12 +280,6 @@ def _metric_column(table: Table, given: str | None, arm: str, scores: list[str])
 
 def _is_result(table: Table, name: str, arms: np.ndarray) -> bool:
     return names.lower_is_better([name]) or varies_within(table.codes(name), arms)
-
-
-def varies_within(codes: np.ndarray, groups: np.ndarray) -> bool:
-    one_each = np.zeros(groups.max(initial=0) + 1, dtype=codes.dtype)
-    one_each[groups] = codes
-    return bool((one_each[groups] != codes).any())
 
 
 def _which(role: str, flag: str, candidates: Sequence[str]) -> HoldsupError:

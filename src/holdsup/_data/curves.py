@@ -1,15 +1,26 @@
 """Whether the rows are steps of runs. Counting steps as runs would make any gap significant."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from holdsup._data import names
-from holdsup._data.columns import Layout, varies_within
-from holdsup._data.runs import Indices, Runs, joint, positions, split
+from holdsup._data.columns import Layout
+from holdsup._data.runs import (
+    FINISHED,
+    Curve,
+    Indices,
+    Runs,
+    count,
+    joint,
+    positions,
+    split,
+    varies_within,
+)
 from holdsup._data.source import Source
+from holdsup._data.tables import Table
 from holdsup._errors import HoldsupError
-from holdsup._report import ReportWarning
 from holdsup._stats import Floats
 
 _LONG = 6  # with this many rows, rising steps would occur by chance only once in 720
@@ -25,19 +36,36 @@ class Steps(NamedTuple):
     step: Floats
 
 
-def find_steps(
-    source: Source, layout: Layout, rows: Runs, warnings: list[ReportWarning]
-) -> Steps | None:
+def with_curves(source: Source, layout: Layout, rows: Runs) -> tuple[Runs, list[str]]:
+    """The runs with their curves, if they have any, and the columns that change along those."""
+    if source.logs:
+        return replace(rows, curves=[source.curves[row] for row in rows.row]), []
+    if (found := _find_steps(source, layout, rows)) is None:
+        return rows, []
+    is_finished, curves, picks, statuses = rows.is_finished, [], [], []
+    for each in split(found.run):
+        scored = each[is_finished[each]]
+        scored = scored[np.argsort(found.step[scored], kind="stable")]
+        curves.append(Curve(found.step[scored], rows.score[scored]))
+        picks.append(each[0])
+        statuses.append(FINISHED if len(scored) else rows.status[each[-1]])
+    codes = ((name, source.table.codes(name)[rows.row]) for name in source.table.names)
+    along = [n for n, x in codes if n not in layout.scores and varies_within(x, found.run)]
+    return replace(rows.take(np.array(picks)), curves=curves, status=np.array(statuses)), along
+
+
+def _find_steps(source: Source, layout: Layout, rows: Runs) -> Steps | None:
     """Each row's run and step, or None if every row is a separate run."""
     table, hints = source.table, source.hints
-    is_told = bool(source.logs) or hints.expect_steps
+    is_told = hints.expect_steps
     if hints.rows == "runs" and not is_told:
         return None
     labels = _run_labels(source, layout, rows)
     run = joint(rows.cell, rows.seed, *(table.codes(name)[rows.row] for name in labels))
     used = {layout.arm, layout.seed, layout.task, *layout.scores}
     columns = [n for n in names.step_columns(table.names) if n not in used and table.is_numeric(n)]
-    has_score, are_named = ~rows.missing, bool(labels or layout.seed)
+    run = told_apart(table, rows.row, run, columns)
+    has_score, are_named = rows.is_finished, bool(labels or layout.seed)
     are_single = not has_score.any() or np.median(np.bincount(run[has_score])[run[has_score]]) < 2
     if are_single and layout.seed and not is_told:
         return None
@@ -55,13 +83,7 @@ def find_steps(
         if _are_curves([steps[each] for each in members]):
             if are_named or names.kind(name) not in names.STEPS_OR_RUNS:
                 return Steps(run, steps)
-            if max(map(len, members)) >= _LONG or _drift(rows, members) > _DRIFT - 1:
-                raise _doubt(f"{name!r} may count either")
-            message = (
-                f"Column {name!r} was taken to count runs. If it counts steps, give --rows steps."
-            )
-            warnings.append(ReportWarning(code="rows_assumed", message=message))
-            return None
+            raise _doubt(f"{name!r} may count either")
     for name, steps in given.items():
         known = [steps[each][np.isfinite(steps[each])] for each in members]
         if name not in axes and max(map(len, known)) > 1 and _are_curves(known):
@@ -72,16 +94,11 @@ def find_steps(
         if 2 * sum(map(_are_several_curves, known)) >= len(members):
             raise _repeats(source, rows, run, name, steps)
     if _drift(rows, members) > _DRIFT:
-        doubt = _doubt("the scores drift from one to the next")
         scores = rows.score[has_score & np.isfinite(rows.score)]
         is_sorted = layout.arm and any((way * np.diff(scores) >= 0).all() for way in (1, -1))
-        # Values passed in memory are documented to be runs, so they only get a warning.
-        if not (is_sorted or source.is_in_memory):
-            raise doubt
-        # Sorted scores with interleaved arms are a ranking. If the arms come in blocks, each block
-        # may still be a training curve, so warn.
+        # Sorted scores with interleaved arms are a ranking. In blocks, each may still be a curve.
         if not is_sorted or np.count_nonzero(np.diff(rows.arm)) < len(rows.arms):
-            warnings.append(ReportWarning(code="rows_assumed", message=str(doubt)))
+            raise _doubt("the scores drift from one to the next")
     return None
 
 
@@ -96,14 +113,26 @@ def _run_labels(source: Source, layout: Layout, rows: Runs) -> list[str]:
             repeats = kind == "id" and len(np.unique(codes)) < len(codes) / len(layout.scores)
             is_count = kind in names.ROW_NUMBERS and table.is_numeric(name) and not repeats
             # A column that is unique for each row names checkpoints, and not runs.
-            if source.hints.rows == "steps" and not source.logs:
+            if source.hints.rows == "steps":
                 is_count |= joint(rows.cell, codes).max(initial=0) + 1 == len(codes)
             found += [name] if not is_count and varies_within(codes, rows.cell) else []
     return found
 
 
+def told_apart(table: Table, rows: Indices, run: Indices, steps: list[str]) -> Indices:
+    """Tell apart the rows of one run and step by their settings, unless those are schedules."""
+    for name in table.names:
+        if names.is_setting(name) or names.kind(name) in names.TASKS:
+            step = table.codes(steps[0])[rows] if steps else 0 * run
+            finer = joint(run, table.codes(name)[rows])
+            is_schedule = bool(steps) and 2 * count(finer) > len(run)
+            if count(run, step) < count(finer, step) and not is_schedule:
+                run = finer
+    return run
+
+
 def _told_steps(source: Source, rows: Runs, run: Indices, axes: dict[str, Floats]) -> Floats:
-    has_score = ~rows.missing
+    has_score = rows.is_finished
     for steps in axes.values():
         if not len(_repeated(run[has_score], steps[has_score])):
             return steps
@@ -168,7 +197,7 @@ def _doubt(reason: str) -> HoldsupError:
 
 
 def _repeats(source: Source, rows: Runs, run: Indices, name: str, steps: Floats) -> HoldsupError:
-    table, has_score = source.table, ~rows.missing
+    table, has_score = source.table, rows.is_finished
     if not len(pair := rows.row[has_score][_repeated(run[has_score], steps[has_score])]):
         return _doubt(f"{name!r} mostly rises from one to the next")
     labels = [n for n in table.names if not (names.may_be_metric(n) and table.is_numeric(n))]

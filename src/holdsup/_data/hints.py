@@ -11,7 +11,8 @@ from holdsup._errors import HoldsupError, unknown
 
 ROWS = ("runs", "steps", "tasks")
 
-At = Literal["last", "best"] | float
+At = Literal["last", "best"] | float | None
+"""None is the last step that all runs reached."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,17 @@ class Hints:
     task: str | None = None
     baseline: str | None = None
     rows: str | None = None
-    at: At = "last"
+    at: At = None
+    pool: Sequence[str] = ()
+    search: str | None = None
+    tune_on: str | None = None
+    ignore_lost: bool = False
 
     def __post_init__(self) -> None:
         if self.rows not in (None, *ROWS):
             raise unknown("kind of rows", str(self.rows), ROWS)
+        if self.tune_on and not self.search:
+            raise HoldsupError("--tune-on chooses among a search's trials, so it needs --search.")
 
     def has_baseline(self, labels: Sequence[str]) -> bool:
         if self.baseline is None:
@@ -37,10 +44,12 @@ class Hints:
 
     @property
     def expect_steps(self) -> bool:
-        return self.rows == "steps" or self.at != "last"
+        return self.rows == "steps" or self.at not in (None, "last")
 
 
-def parse_at(given: str | float) -> At:
+def parse_at(given: str | float | None) -> At:
+    if given is None:
+        return None
     if (word := str(given).strip().lower()) in ("last", "best"):
         return "best" if word == "best" else "last"
     with suppress(ValueError):

@@ -26,6 +26,17 @@ from holdsup._report import ReportWarning
 
 
 def load(results: Sequence[Any], hints: Hints, warnings: list[ReportWarning]) -> Source:
+    source = _source(results, hints, warnings)
+    table, by = source.table, source.hints.task or ""
+    if "," not in by or by in table.names:
+        return source
+    # Each combination of the columns in "--by dataset,lr" is a task.
+    first, *others = (table.cells(table.find(name)) for name in by.split(","))
+    table.add(by, sum((", " + cells for cells in others), first))
+    return source
+
+
+def _source(results: Sequence[Any], hints: Hints, warnings: list[ReportWarning]) -> Source:
     if not results:
         raise HoldsupError("Give the results to compare: a table, or one for each arm.")
     paths = [Path(item) for item in results if isinstance(item, str | os.PathLike)]
@@ -52,7 +63,7 @@ def load(results: Sequence[Any], hints: Hints, warnings: list[ReportWarning]) ->
     ideas = ["idea"] if len(results) == 2 else [f"idea {i}" for i in range(1, len(results))]
     arms = ["baseline", *ideas] if ideas else ["the data"]
     tables = [table_of(*pair) for pair in zip(results, arms, strict=True)]
-    return replace(_tables(tables, arms, hints, warnings), is_in_memory=True)
+    return _tables(tables, arms, hints, warnings)
 
 
 def _unless_tables(
@@ -74,7 +85,7 @@ def _unless_tables(
             return None
         raise
     go_back = not hints.expect_steps and any(each.code == REPEATED.code for each in found)
-    are_rows = go_back or (hints.rows == "runs" and source.points != (1, 1))
+    are_rows = go_back or (hints.rows == "runs" and any(len(c.steps) > 1 for c in source.curves))
     if may_be_tables and are_rows and len(arms) == len(runs):
         return None
     warnings += found
@@ -85,12 +96,20 @@ def _is_log(file: Path) -> bool:
     """Whether a file named on the command line is certainly a log, and not a table."""
     if not (file.is_file() and (known := format_of(file))):
         return False
-    if known[0] is not PLAIN or file.suffix.lower() == ".txt":
+    if known[0] is not PLAIN:
         return known[0].is_framework
     with reading(file), file.open(encoding="utf-8-sig") as text:
-        second = "".join(text.read(1 << 16).strip().splitlines()[1:2])
-    # A table's second line has a cell that is only a number.
-    return not any(map(is_number, re.split("[,;\t]", second)))
+        lines = text.read(1 << 16).split("\n")[:20]
+    return 3 * sum(map(_is_row, lines)) < len([line for line in lines if line.strip()])
+
+
+def _is_row(line: str) -> bool:
+    """Whether a line has a cell that is only a number, as a table's rows do."""
+    cells = [
+        cell.strip()
+        for cell in re.split("[,;\t]" if "=" in line or ":" in line else "[,;\t|]", line)
+    ]
+    return any(map(is_number, cells)) or (bool(line.strip()) and all(map(is_number, line.split())))
 
 
 def _tables(
@@ -104,8 +123,6 @@ def _tables(
     if hints.rows == "runs" and not (hints.task or any(table.has_header for table in tables)):
         # `reshaped` has turned each run's row into one row for each step.
         hints = replace(hints, rows="steps")
-        message = "Each column was taken for a step. If it is a task, give --by task."
-        warnings.append(ReportWarning(code="rows_assumed", message=message))
     taken = {names.kind(name) for table in shaped for name in table.names}
     origin = "input_file" if "file" in taken else "file"
     added = {origin: labels}

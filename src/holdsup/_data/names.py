@@ -49,10 +49,9 @@ BOOKKEEPING = _set(
 TRACKER_TIMES = _set("runtime duration")
 
 # Cell values.
-UNFINISHED = _set(
-    "crashed crash failed fail error killed running scheduled pending waiting preempted "
-    "preempting pruned"
-)
+LOST = _set("crashed crash failed fail error killed interrupted timeout pruned")
+PENDING = _set("running scheduled pending waiting queued preempted preempting")
+UNSET = "no"  # The arm that lacks the flag "ema" is called "no ema".
 SUMMARIES = _set("total totals overall mean average avg median std stdev sd") | {"grand total"}
 STATISTICS = SUMMARIES | COUNTS | DEVIATIONS | STANDARD_ERRORS | _set("min max var 25% 50% 75%")
 _BASELINES = _set("baseline base control reference vanilla default original")
@@ -88,6 +87,11 @@ _UNITS = _OF_METRICS | _set(
     "macro micro weighted all tasks score acc accuracy"
 )
 _OF_LABELS = RUN_NAMES | ROW_NUMBERS | _set("job pid port version timestamp")
+_OF_MACHINES = _set(
+    "gpu gpus cuda device devices host hostname node worker workers dir path folder file name "
+    "resume ckpt checkpoint save log logging wandb slurm uuid hash time elapsed date"
+)
+_OF_TUNING = _set("lr wd decay dropout momentum warmup beta1 beta2 smoothing")
 _PARAMETER = re.compile(r"(params?|hparams|config|args)[./_ ]", re.IGNORECASE)
 _SEED_IN_NAME = re.compile(r"[-_=,. ]*(?<![a-z])seed[-_= ]?(\d+)", re.IGNORECASE)
 
@@ -119,10 +123,22 @@ def is_parameter(column: str) -> bool:
     return bool(_PARAMETER.match(column))
 
 
+def is_hyperparameter(column: str) -> bool:
+    """Whether its name alone shows that: "peak_lr" does, and "config.depth" does not."""
+    parts = kind(column).split("_")
+    is_named = any(f"_{kind(column)}".endswith(f"_{name}") for name in SETTINGS)
+    return (is_named or bool(_OF_TUNING & {*parts})) and not may_be_result(kind(column))
+
+
+def may_be_result(column: str) -> bool:
+    """Whether a column of numbers may be an outcome of its run, as "best_epoch" is."""
+    return bool({*words(column)} & {*_MEASURES, *_STEP_ORDER.split(), *AMOUNTS} - {"steps"})
+
+
 def is_setting(column: str) -> bool:
     is_label = kind(column) in IDS | SEEDS | BOOKKEEPING or "seed" in words(column)
-    is_label |= kind(column).rpartition("_")[2] in _OF_LABELS  # a name such as "run_index"
-    return kind(column) in SETTINGS or (is_parameter(column) and not is_label)
+    is_label |= kind(column).rpartition("_")[2] in _OF_LABELS | _OF_MACHINES  # as "run_index"
+    return is_hyperparameter(column) or (is_parameter(column) and not is_label)
 
 
 def may_be_metric(column: str) -> bool:
@@ -197,6 +213,7 @@ def choose_baseline(arms: Sequence[str], given: str | None) -> str:
             raise unknown("arm", given, arms)
         return alike[0]
     likely = likely_baselines(arms)
+    likely = likely or [arm for arm in arms if arm.startswith(f"{UNSET} ")]
     if not likely and len(arms) == 2:
         likely = [arm for arm in arms if key(arm) not in _IDEAS]
     if len(likely) != 1:

@@ -1,110 +1,144 @@
-"""Deciding what a row is (a run, a step, a task or a summary), and reducing rows to scores."""
+"""From any input to the runs that are compared, with a record of how it was read."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from holdsup._data import independence, names, summaries, tasks
+from holdsup._data import names, pooling, searches, summaries, tasks
+from holdsup._data.collecting import collect, finished, refuse_if_many
 from holdsup._data.columns import FEWEST_TASKS, Layout
-from holdsup._data.curves import find_steps
+from holdsup._data.curves import with_curves
 from holdsup._data.hints import Hints
-from holdsup._data.runs import Runs, collect, joint, refuse_if_many, scored
+from holdsup._data.runs import Runs
+from holdsup._data.settings import settings_of
 from holdsup._data.source import Source
-from holdsup._data.steps import Curves
+from holdsup._data.steps import Scored, scored_at
+from holdsup._errors import HoldsupError
 from holdsup._report import ReportWarning
+from holdsup._stats import Floats
 from holdsup._text import listed, plural
 
 _DERIVED = names.DERIVED - names.COUNTS
-_LOSSES = {"ppl", "perplexity", "loss", "bpb", "wer"}
+_BEST_ON_METRIC = (
+    "Each run's best step was chosen on {}, which is also judged. That flatters every run, and "
+    "most of all an arm that is noisier or is scored more often."
+)
 
 
 @dataclass(frozen=True)
 class Reading:
     runs: Runs
-    text: str
+    """The finished ones."""
+    text: str = ""
     """How the input was read, such as "12 runs, 6 an arm, each at its last of 40 steps"."""
-    layout: Layout
-    curves: Curves | None = None
+    caveats: Sequence[str] = ()
+    """Sentences that the verdict must carry."""
+    lost: Mapping[tuple[str, str | None], int] = field(default_factory=dict)
+    """By arm and task, how many runs crashed, were cut short or left no score."""
+    trials: int | None = None
+    """If each run is the best trial of a search, of how many."""
     is_over_tasks: bool = False
     """Whether arms are paired over tasks. Each of `runs` is then an arm's score on one task."""
     is_summarised: bool = False
-    """Whether the table gave only means and spreads.
+    """Whether the table gave only means and spreads. `runs` are then made up to match those."""
 
-    `runs` are then synthetic scores with those.
-    """
+
+def scores_in(
+    source: Source, layout: Layout, is_higher: Callable[[], bool], warnings: list[ReportWarning]
+) -> Scored:
+    """The input as a table of runs, each with its score, its status and its settings."""
+    hints, runs = source.hints, collect(source.table, layout, warnings)
+    if hints.rows == "tasks" and layout.task is None:
+        runs = tasks.numbered(runs)
+    runs, along_curves = with_curves(source, layout, runs)
+    scored = scored_at(runs, hints.at, hints.at == "best" and is_higher())
+    layout = replace(layout, along_curves=along_curves)
+    every = replace(scored.runs, settings=settings_of(source, layout, scored.runs))
+    runs = pooling.without_copies(source, every, warnings)
+    if len(runs) < len(every):  # A copy makes a path, which each run has for itself, repeat.
+        runs = replace(runs, settings=settings_of(source, layout, runs))
+    return scored._replace(runs=pooling.pooled(source, runs))
 
 
 def read(
     source: Source,
     layout: Layout,
-    metric: str,
     paired: bool | None,
-    higher_is_better: Callable[[], bool],
+    is_higher: Callable[[], bool],
+    tuning_losses: Callable[[Runs], Floats],
     warnings: list[ReportWarning],
 ) -> Reading:
+    """`tuning_losses` gives the scores by which a search chooses among its trials."""
     table, hints = source.table, source.hints
-    runs, curves = collect(table, layout, warnings), None
-    if hints.rows == "tasks" and layout.task is None:
-        runs = tasks.numbered(runs)
-    if steps := find_steps(source, layout, runs, warnings):
-        curves = Curves.of(runs, steps, hints.at, hints.at == "best" and higher_is_better())
-        runs = curves.runs
-    runs = scored(runs, layout, warnings)
-    notes = [curves.reading(source)] if curves else []
-    if layout.arm is None:
-        others = [n for n in table.names if n not in (*layout.scores, layout.task)]
-        unused = [n for n in others if names.is_metric(n) or names.kind(n) in _DERIVED]
-        if unused:
-            notes.append(f"without the columns of other metrics ({listed(unused, 5)})")
-    warnings += curves.warnings(source, metric) if curves else []
+    runs, step, caveat = scores_in(source, layout, is_higher, warnings)
+    notes, caveats, trials = [step, _unused_metrics(source, layout)], [caveat], None
+    if hints.at == "best" and runs.curves:
+        message = _BEST_ON_METRIC.format(hints.metric or layout.scores[0])
+        warnings.append(ReportWarning(code="best_on_metric", message=message))
+    if hints.search or searches.is_one_search(source, layout, runs):
+        if hints.search and (option := searches.tuning_option(source, layout)):
+            raise HoldsupError(f"A test score must not choose a search's best trial. Add{option}.")
+        which = table.codes(table.find(hints.search))[runs.row] if hints.search else runs.cell
+        settings = listed(list(runs.settings), 5)
+        runs, trials = searches.best_trials(source, runs, which, tuning_losses(runs))
+        notes = [f"each the best of {plural(trials, 'trial')} of a search", notes[1]]
+        notes[0] += f" over {settings}" if settings else ""
+    pooling.require_repeats(source, layout, runs)
+    if layout.task and not hints.task and is_higher():
+        runs = tasks.without_losses(runs, warnings)
+    runs, lost = finished(runs, layout, warnings)
+    if hints.ignore_lost and lost:
+        caveats.append(f"As asked, this leaves out {plural(lost.total(), 'lost run')}.")
+        lost.clear()
+    reading = Reading(runs, caveats=[*filter(None, caveats)], lost=lost, trials=trials)
 
-    has_spreads = bool(summaries.spread_columns(table, layout)) and not curves
+    has_spreads = bool(summaries.spread_columns(table, layout)) and not runs.curves
     # With --by and a column of run counts, the summaries of each task are judged separately.
     by_summary = has_spreads and bool(hints.task) and summaries.has_counts(table)
     is_over_tasks = hints.rows == "tasks" or (
         _are_tasks(runs, hints) and paired is not False and not by_summary
     )
-    if not is_over_tasks and hints.task is None and layout.task:
-        runs, layout = replace(runs, tasks=[None], task=0 * runs.task), replace(layout, task=None)
-        curves = None
     refuse_if_many(len(runs.arms), 1 if is_over_tasks else len(runs.tasks))
-    is_single = tasks.has_one_score_each(runs)
-    if has_spreads and is_single and not (is_over_tasks or layout.seed):
+    if has_spreads and tasks.has_one_score_each(runs) and not (is_over_tasks or layout.seed):
         runs, note = summaries.stand_ins(table, layout, runs)
         text = _text(source, f"summaries of {_counted(runs)}; {note}")
-        return Reading(runs, text, layout, is_summarised=True)
+        return replace(reading, runs=runs, text=text, is_summarised=True)
+    warnings += pooling.check_seeds(table, runs, paired=bool(runs.seeds) and paired is not False)
+    if is_over_tasks:
+        return _over_tasks(source, reading, notes)
+    if has_spreads:
+        notes.append("the spread beside each run's score was not used")
+    return replace(reading, text=_text(source, _counted(runs), *notes))
 
-    if hints.rows != "runs":
-        independence.refuse_trials(table, layout, runs)
-    by_seed = layout.seed is not None and paired is not False
-    warnings += independence.check_seeds(
-        table, layout, runs, paired=by_seed, are_curves=bool(steps)
-    )
-    warnings += independence.mixed_settings(table, layout, runs)
-    if not is_over_tasks:
-        if has_spreads:
-            notes.append("the spread beside each run's score was not used")
-        return Reading(runs, _text(source, _counted(runs), *notes), layout, curves)
-    each = "one score each" if is_single else f"each arm's mean ({len(runs.row):,} runs in all)"
-    which = [task or "" for task in runs.tasks]
-    counted = f"{plural(len(which), 'task')} with {each}"
-    text = _text(source, counted, f"paired over tasks ({listed(which, 12)})", *notes)
-    losses = [task for task in which if _LOSSES & set(names.words(task))]
-    if 0 < len(losses) < len(which):
-        message = f"Tasks such as {losses[0]!r} may have another metric, which improves downwards."
-        warnings.append(
-            ReportWarning(code="rows_assumed", message=f"{message} If so, remove them.")
-        )
-    return Reading(tasks.over_tasks(runs), text, layout, is_over_tasks=True)
+
+def _unused_metrics(source: Source, layout: Layout) -> str:
+    others = [n for n in source.table.names if n not in (*layout.scores, layout.task)]
+    unused = [n for n in others if names.is_metric(n) or names.kind(n) in _DERIVED]
+    if layout.arm is None and unused:
+        return f"without the columns of other metrics ({listed(unused, 5)})"
+    return ""
 
 
 def _are_tasks(runs: Runs, hints: Hints) -> bool:
-    """Whether to compare over tasks instead of runs, since one task's runs are correlated."""
-    if hints.rows == "runs" or len(runs.tasks) < (FEWEST_TASKS if hints.task else 2):
+    """Whether to compare over the tasks. If not, each gets a result of its own."""
+    if hints.rows == "runs" or len(runs.tasks) < FEWEST_TASKS:
         return False
-    have_own_seeds = joint(runs.arm, runs.seed).max() + 1 == len(runs.row)
-    return tasks.has_one_score_each(runs) or not (hints.task or have_own_seeds)
+    return tasks.has_one_score_each(runs) or not hints.task
+
+
+def _over_tasks(source: Source, reading: Reading, notes: list[str]) -> Reading:
+    runs, each = reading.runs, "one score each"
+    if not tasks.has_one_score_each(runs):
+        each = f"each arm's mean ({len(runs):,} runs in all)"
+    which = [task or "" for task in runs.tasks]
+    counted = f"{plural(len(which), 'task')} with {each}"
+    text = _text(source, counted, f"paired over tasks ({listed(which, 12)})", *notes)
+    lost = Counter[tuple[str, str | None]]()
+    for (arm, _), number in reading.lost.items():
+        lost[arm, None] += number
+    return replace(reading, runs=tasks.over_tasks(runs), text=text, lost=lost, is_over_tasks=True)
 
 
 def _counted(runs: Runs) -> str:
@@ -116,7 +150,7 @@ def _counted(runs: Runs) -> str:
         each += f" on each of {len(runs.tasks):,} tasks"
     elif np.ptp(counts) and len(runs.arms) <= 4:
         each = listed([f"{n:,} of {arm}" for arm, n in zip(runs.arms, counts, strict=True)])
-    return f"{plural(len(runs.row), 'run')}, {each}"
+    return f"{plural(len(runs), 'run')}, {each}"
 
 
 def _text(source: Source, *parts: str) -> str:

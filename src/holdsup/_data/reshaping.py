@@ -90,7 +90,8 @@ def _by_task(table: Table, hints: Hints) -> Table | None:
     # Skip a first column of text: it names the arms, which can look like scores, as llama-3.1 does.
     rest = table.names[0 if table.is_numeric(table.names[0]) else 1 :]
     columns = [name for name in rest if any(map(_SCORE.match, sample(table.cells(name))))]
-    tasks = [name for name in columns if names.may_be_metric(name) and name not in spreads(table)]
+    of_spreads = set(spreads(table))
+    tasks = [name for name in columns if names.may_be_metric(name) and name not in of_spreads]
     tasks = [name for name in tasks if names.kind(name) not in names.ARMS]
     tasks = [name for name in tasks if names.kind(name) not in names.DERIVED]
     tasks = list(filter(names.may_be_task, tasks))

@@ -1,135 +1,130 @@
-"""From training curves to one score a run, and to each arm's mean curve for plotting."""
+"""From training curves to one score a run, taken where all the runs had trained alike."""
 
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from holdsup._data.curves import Steps
 from holdsup._data.hints import At
-from holdsup._data.runs import NONE, Indices, Runs, split
-from holdsup._data.source import Source
+from holdsup._data.runs import FINISHED, LOST, NONE, Curve, Indices, Mask, Runs, split
 from holdsup._errors import HoldsupError
-from holdsup._report import Band, ReportWarning
 from holdsup._stats import Floats
 from holdsup._text import listed, plural
 
-_DRAWN_STEPS = 64
-_DRAWN_RUNS = 1_000
+_ALIKE = 0.05  # Ends that differ by less than this share are the same, as for episodes in RL.
+_SHARED = 0.8  # A step that all runs logged is preferred, if it is this far on or further.
 
 
-@dataclass(frozen=True)
-class Curves:
-    rows: Runs
-    steps: Floats
-    members: list[Indices]
-    """For each run, its rows with a score, in order of their steps."""
-    at: At
-    chosen: Indices
-    """For each run, the row whose score is judged, or NONE."""
+class Scored(NamedTuple):
     runs: Runs
+    reading: str
+    """Which step was judged, such as "each at its last of 40 steps"."""
+    caveat: str = ""
+    """A sentence for the verdict, if some runs went on beyond that step."""
 
-    @classmethod
-    def of(cls, rows: Runs, found: Steps, at: At, higher_is_better: bool) -> "Curves":
-        every, steps = split(found.run), found.step
-        scored = (each[~rows.missing[each]] for each in every)
-        members = [each[np.argsort(steps[each], kind="stable")] for each in scored]
-        losses = -rows.score if higher_is_better else rows.score
-        chosen = np.array([_choose(each, steps, losses, at) for each in members], dtype=np.intp)
-        if not isinstance(at, str) and (chosen == NONE).all() and not rows.missing.all():
-            first, last = (_shown(end(steps[~rows.missing])) for end in (np.min, np.max))
-            raise HoldsupError(
-                f"No run spans step {_shown(at)}. Give --at with one from {first} to {last}."
-            )
-        runs = rows.take(np.where(chosen == NONE, [each[0] for each in every], chosen))
-        return cls(rows, steps, members, at, chosen, replace(runs, missing=chosen == NONE))
 
-    def reading(self, source: Source) -> str:
-        """Describe which step was judged, such as "each at its last of 40 steps"."""
-        if not isinstance(self.at, str):
-            is_exact = (self.steps[self.chosen[self.chosen != NONE]] == self.at).all()
-            return f"each at {'' if is_exact else 'its last score up to '}step {_shown(self.at)}"
-        lengths = [len(each) for each in self.members if len(each)]
-        fewest, most = source.points or (min(lengths), max(lengths))
-        count = plural(most, "step")
-        if fewest < most:
-            count = f"{fewest:,} to {count}"
-        return f"each at its {self.at} of {count}" if most > 1 else ""
+def scored_at(runs: Runs, at: At, higher_is_better: bool) -> Scored:
+    """Give each run its score. One that did not get as far as the others is lost."""
+    if not (lengths := [len(curve.steps) for curve in runs.curves if len(curve.steps)]):
+        return Scored(runs, "")
+    ends = np.array([curve.steps[-1] if len(curve.steps) else np.nan for curve in runs.curves])
+    has_diverged = np.array([not np.isfinite(curve.values[-1:]).all() for curve in runs.curves])
+    limits, is_short = np.full(len(runs), np.inf), np.zeros(len(runs), dtype=bool)
+    if isinstance(at, float):
+        limits[:], is_short = at, ends < at
+    elif at != "last" and max(lengths) > 1:
+        for task in split(runs.task):
+            if len(whole := task[runs.is_finished[task] & ~has_diverged[task]]):
+                arms = [ends[whole[each]] for each in split(runs.arm[whole])]
+                planned = min(_planned_end(each, None if at else ends[task]) for each in arms)
+                is_short[task] = ends[task] < planned - _ALIKE * abs(planned)
+                reached = [runs.curves[k] for k in whole if not is_short[k]]
+                # For its best, a run may stop early, but no arm gets longer to find it.
+                limits[task] = min(map(max, arms)) if at else _common_step(reached)
+        limits[has_diverged & (at is None)] = np.inf
 
-    def warnings(self, source: Source, metric: str) -> list[ReportWarning]:
-        found, task = [], self.rows.task
-        lasts = [each[-1] for each in self.members if len(each)]
-        ends = lasts if self.at == "best" else self.chosen[self.chosen != NONE].tolist()
-        counts = Counter((task[row], self.steps[row]) for row in ends)
-        # The most common final step of each task.
-        usual = dict(end for end, _ in reversed(counts.most_common()))
-        if odd := [row for row in ends if self.steps[row] != usual[task[row]]]:
-            others = [f"{self._name(source, row)} at {_shown(self.steps[row])}" for row in odd]
-            common = f"at {_shown(*usual.values())}" if len(usual) == 1 else "alike"
-            message = (
-                f"The runs' curves of {metric} end at different steps: {len(ends) - len(odd)} "
-                f"{common}, {listed(others, 5)}."
-            )
-            if isinstance(self.at, str):
-                message += (
-                    " Remove any that did not finish, or give --at with a step that all reached."
-                )
-            found.append(ReportWarning(code="unequal_steps", message=message))
-        if self.at == "best":
-            message = (
-                f"Each run's best step was chosen on {metric}, which is also judged. That flatters "
-                "every run, and most of all an arm that is noisier or is scored more often."
-            )
-            found.append(ReportWarning(code="best_on_metric", message=message))
-        return found
-
-    def _name(self, source: Source, index: int) -> str:
-        rows = self.rows
-        if source.logs:
-            return source.table.where(rows.row[index])
-        seed = "" if rows.seed[index] == NONE else f" seed {rows.seeds[rows.seed[index]]}"
-        return f"{rows.arms[rows.arm[index]]}{seed}"
-
-    def bands(self, wanted: Collection[tuple[str, str | None]]) -> list[Band]:
-        """The mean and sd of each wanted (arm, task), over the steps that all its runs reached."""
-        runs: dict[tuple[str, str | None], list[Indices]] = {key: [] for key in wanted}
-        for each in (each for each in self.members if len(each) > 1):
-            key = self.rows.arms[self.rows.arm[each[0]]], self.rows.tasks[self.rows.task[each[0]]]
-            runs.get(key, []).append(each)
-        found = (self._band(*key, each[:_DRAWN_RUNS]) for key, each in runs.items() if each)
-        return [band for band in found if len(band.steps) > 1]
-
-    def _band(self, arm: str, task: str | None, runs: list[Indices]) -> Band:
-        first, last = (
-            way(self.steps[each[i]] for each in runs) for way, i in ((max, 0), (min, -1))
+    sign = -1 if higher_is_better else 1
+    limited = zip(runs.curves, limits.tolist(), strict=True)
+    chosen = np.array([_choose(curve, limit, at, sign) for curve, limit in limited])
+    is_scored = runs.is_finished & (chosen != NONE) & (has_diverged | ~is_short)
+    if isinstance(at, float) and runs.is_finished.any() and not is_scored.any():
+        first = min(curve.steps[0] for curve in runs.curves if len(curve.steps))
+        raise HoldsupError(
+            f"No run spans step {_shown(at)}. "
+            f"Give --at with one from {_shown(first)} to {_shown(np.nanmax(ends))}."
         )
-        grid = self.steps[max(runs, key=len)]
-        grid = grid[(first <= grid) & (grid <= last)]
-        grid = grid[
-            np.unique(np.linspace(0, len(grid) - 1, min(len(grid), _DRAWN_STEPS)).astype(int))
-        ]
-        with np.errstate(all="ignore"):  # a diverged run makes the mean NaN, which needs no warning
-            scores = np.array([np.interp(grid, self.steps[r], self.rows.score[r]) for r in runs])
-            mean, deviation = scores.mean(axis=0), scores.std(axis=0, ddof=min(1, len(runs) - 1))
-        return Band(
-            arm=arm,
-            task=task,
-            steps=grid.tolist(),
-            mean=mean.tolist(),
-            deviation=deviation.tolist(),
-        )
+    step, score = np.full((2, len(runs)), np.nan)
+    for run in np.flatnonzero(is_scored).tolist():
+        steps, values, _ = runs.curves[run]
+        step[run], score[run] = steps[chosen[run]], values[chosen[run]]
+    status = np.where(is_scored, FINISHED, np.maximum(runs.status, LOST))
+    runs = replace(runs, score=score, status=status)
+    went_on = is_scored & (ends > limits)
+    if isinstance(at, float):
+        which = "" if (step[is_scored] == at).all() else "its last score up to "
+        return Scored(runs, f"each at {which}step {_shown(at)}")
+    if went_on.any():
+        _require_steps(runs, chosen)
+        return Scored(runs, *_cut(runs, limits[went_on], ends, went_on, at))
+    lengths = [len(runs.curves[k].steps) for k in np.flatnonzero(is_scored).tolist()] or lengths
+    count = plural(max(lengths), "step")
+    if min(lengths) < max(lengths):
+        count = f"{min(lengths):,} to {count}"
+    return Scored(runs, f"each at its {at or 'last'} of {count}" if max(lengths) > 1 else "")
 
 
-def _choose(rows: Indices, steps: Floats, losses: Floats, at: At) -> int:
-    if at == "best" and len(rows):
-        return int(rows[np.where(np.isfinite(losses[rows]), losses[rows], np.inf).argmin()])
-    if not isinstance(at, str) and len(rows):
-        # A run that ended before this step is missing, unless it ended by diverging.
-        is_there = steps[rows[-1]] >= at or not np.isfinite(losses[rows[-1]])
-        rows = rows[(steps[rows] <= at) & is_there]
-    return int(rows[-1]) if len(rows) else NONE
+def _planned_end(ends: Floats, of_all_arms: Floats | None) -> float:
+    """Where an arm's runs were meant to end: where most do, or the last if another ends there too.
+
+    If they stop all over, as with early stopping, it is where the first does.
+    """
+    middle = float(np.median(ends))
+    if of_all_arms is not None and np.count_nonzero(of_all_arms == ends.max()) > 1:
+        return float(ends.max())
+    is_usual = np.abs(ends - middle) <= _ALIKE * abs(middle)
+    return middle if 2 * is_usual.sum() > len(ends) else float(ends.min())
+
+
+def _common_step(curves: list[Curve]) -> float:
+    """The last step that all reached. It is infinite if each may count with its own last."""
+    first, last = (float(end(curve.steps[-1] for curve in curves)) for end in (min, max))
+    if first == last:
+        return first
+    shared = reduce(np.intersect1d, (curve.steps for curve in curves))
+    if len(shared) and shared[-1] >= _SHARED * first:
+        return float(shared[-1])
+    return first if last > first + _ALIKE * abs(first) else np.inf
+
+
+def _choose(curve: Curve, limit: float, at: At, sign: int) -> int:
+    """The index of the score to judge. The best is among the finite ones."""
+    last = int(np.searchsorted(curve.steps, limit, "right")) - 1
+    losses = sign * curve.values[: last + 1]
+    if at != "best" or not np.isfinite(losses).any():
+        return last
+    return int(np.where(np.isfinite(losses), losses, np.inf).argmin())
+
+
+def _require_steps(runs: Runs, chosen: Indices) -> None:
+    if not all(curve.has_steps for curve in runs.curves if len(curve.steps)):
+        cause = "The runs have different numbers of scores, and their logs name no steps"
+    elif ((chosen == NONE) & np.array([len(curve.steps) > 0 for curve in runs.curves])).any():
+        cause = "Some runs have their first score after others have ended"
+    else:
+        return
+    raise HoldsupError(f"{cause}. If each run's own last score is a fair one, give --at last.")
+
+
+def _cut(runs: Runs, limits: Floats, ends: Floats, went_on: Mask, at: At) -> tuple[str, str]:
+    step = f"step {_shown(limits[0])}, " if len(set(limits)) == 1 else ""
+    where = f"{step}the last step that all runs reached"
+    if at == "best":
+        where = f"its best up to {step}the last step that all arms reached"
+    arms = listed([runs.arms[arm] for arm in np.unique(runs.arm[went_on])], 4)
+    beyond = f"runs of {arms} went on, to step {_shown(ends[went_on].max())}"
+    return f"each at {where}", f"Each run counts at {where}; {beyond}."
 
 
 def _shown(step: float) -> str:
-    return f"{step:.12g}"
+    return f"{step:,.10g}"

@@ -4,9 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from holdsup._data.runs import Runs, joint, positions
+from holdsup._data import names
+from holdsup._data.runs import Runs, averaged, positions
+from holdsup._report import ReportWarning
 from holdsup._stats import Floats
+from holdsup._text import listed
 
+_LOSSES = {"ppl", "perplexity", "loss", "bpb", "wer"}
 _SAME_SCALE = 10  # tasks are on the same scale if their scores differ by at most this factor
 
 
@@ -20,15 +24,23 @@ def numbered(runs: Runs) -> Runs:
     return replace(runs, tasks=[str(n + 1) for n in range(task.max(initial=0) + 1)], task=task)
 
 
+def without_losses(runs: Runs, warnings: list[ReportWarning]) -> Runs:
+    """Among scores that improve upwards, a task such as "Wiki ppl" would count the wrong way."""
+    kept = np.array([not _LOSSES & set(names.words(task or "")) for task in runs.tasks])
+    if kept.all() or not kept.any():
+        return runs
+    tasks = np.array(runs.tasks)
+    message = f"Left out tasks whose scores improve downwards: {listed(tasks[~kept].tolist(), 5)}."
+    warnings.append(ReportWarning(code="missing_tasks", message=message))
+    runs = runs.take(kept[runs.task])
+    return replace(runs, tasks=tasks[kept].tolist(), task=(kept.cumsum() - 1)[runs.task])
+
+
 def over_tasks(runs: Runs) -> Runs:
     """Each arm's mean on each task."""
-    cell = joint(runs.cell)
-    firsts = np.unique(cell, return_index=True)[1]
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(cell, runs.score) / np.bincount(cell)
-    one = runs.take(firsts)
+    one = averaged(runs, runs.cell)
     tasks: list[int | str] = [task or "" for task in runs.tasks]
-    return replace(one, tasks=[None], task=0 * one.task, seeds=tasks, seed=one.task, score=means)
+    return replace(one, tasks=[None], task=0 * one.task, seeds=tasks, seed=one.task)
 
 
 def shared(runs: Runs) -> Runs:

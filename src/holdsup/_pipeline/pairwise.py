@@ -14,7 +14,8 @@ from holdsup._data.reading import Reading
 from holdsup._data.runs import split
 from holdsup._errors import HoldsupError
 from holdsup._protocol import multiple_comparisons
-from holdsup._protocol.judge import Question, judge
+from holdsup._protocol.finished_runs import judge_finished
+from holdsup._protocol.judge import Question
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.ranking import rank_arms
 from holdsup._report import Comparison, Rank, ReportWarning
@@ -61,10 +62,20 @@ class Pairwise:
         # Rank only these two arms, so that a third arm cannot change their result.
         if self.by_ranks:
             scores = tuple(tasks.ranks(np.column_stack(scores), question.higher_is_better).T)
-            question = replace(question, metric=_rank(question), higher_is_better=False)
-        c = judge(question, *scores, seeds=sample.seeds)
-        c.over_tasks, c.by_ranks = self.reading.is_over_tasks, self.by_ranks
-        return multiple_comparisons.summarised(c) if self.reading.is_summarised else c
+            question = replace(
+                question, metric=_rank(question), higher_is_better=False, by_ranks=True
+            )
+        reading, arms = self.reading, (question.baseline, question.idea)
+        lost = [reading.lost.get((arm, question.task), 0) for arm in arms]
+        c = judge_finished(
+            question,
+            *scores,
+            seeds=sample.seeds,
+            lost=(lost[0], lost[1]),
+            are_summaries=reading.is_summarised,
+        )
+        c.over_tasks, c.trials = reading.is_over_tasks, reading.trials
+        return multiple_comparisons.summarised(c) if reading.is_summarised else c
 
     def ranking(self, comparisons: Sequence[Comparison]) -> list[Rank]:
         """Rank the arms if there are three or more. With --by, they are ranked over all tasks."""
@@ -72,7 +83,7 @@ class Pairwise:
         if len(runs.arms) < 3 or 1 < len(runs.tasks) < FEWEST_TASKS:
             return []
         if len(runs.tasks) > 1:
-            whole = Reading(tasks.over_tasks(runs), "", self.reading.layout, is_over_tasks=True)
+            whole = Reading(tasks.over_tasks(runs), is_over_tasks=True)
             return Pairwise.of(whole, replace(question, margin=Margin())).ranking([])
 
         def compare(baseline: str, idea: str, level: float) -> Comparison:

@@ -50,6 +50,8 @@ class Question:
     """The seed noise that other runs have shown. With it, even a single run can be judged."""
     role: Role = "main"
     task: str | None = None
+    by_ranks: bool = False
+    """Whether the scores are the two arms' ranks on each task, which get the sign test."""
     permutation: bool = True
     """Whether to report a permutation p-value beside Welch's. It decides nothing, and is slow."""
     needs_finite_majority: bool = True
@@ -74,6 +76,8 @@ class Question:
 
     def paired_estimate(self, differences: Floats) -> stats.Estimate:
         """The gap between the arms if both were tuned perfectly, where the regrets are known."""
+        if self.by_ranks:
+            return stats.sign_test(differences, self.level)
         if not self.allows_for_skew:
             return stats.paired(differences, self.level)
         baseline, idea = (regret if math.isfinite(regret) else 0.0 for regret in self.regret)
@@ -135,7 +139,7 @@ def judge(
     result.margin = question.margin.at(result.baseline_mean)
     if question.paired:
         result.wins = int(np.sum(idea > baseline if question.higher_is_better else idea < baseline))
-    estimate = _estimate(question, baseline, idea)
+    estimate = estimate_of(question, baseline, idea)
     if estimate is None or (
         not question.race and _claims_anything(question, estimate, result.margin)
     ):
@@ -150,11 +154,11 @@ def judge(
     if affordable and not question.paired:
         result.p_permutation = stats.permutation_p(baseline, idea)
 
-    effect = _effect(question, estimate, result.margin)
+    effect = effect_of(question, estimate, result.margin)
     if effect == "inconclusive":
         gain = estimate.delta if question.higher_is_better else -estimate.delta
         tuned = replace(question, regret=(0.0, 0.0))
-        if_tuned = _effect(tuned, _estimate(tuned, baseline, idea) or estimate, result.margin)
+        if_tuned = effect_of(tuned, estimate_of(tuned, baseline, idea) or estimate, result.margin)
         result.limited_by = "seeds" if question.race and if_tuned == "inconclusive" else "tuning"
         result.seeds_needed = stats.runs_needed(
             abs(gain - result.margin),
@@ -217,7 +221,7 @@ def counted_scores(comparison: Comparison) -> tuple[Floats, Floats]:
     return counted(as_array(c.baseline_scores), as_array(c.idea_scores), c.higher_is_better)
 
 
-def _estimate(question: Question, baseline: Floats, idea: Floats) -> stats.Estimate | None:
+def estimate_of(question: Question, baseline: Floats, idea: Floats) -> stats.Estimate | None:
     if noise := question.noise:
         return stats.pooled_t(baseline, idea, noise.sd, noise.df, question.level)
     if min(len(baseline), len(idea)) < stats.FEWEST_RUNS:
@@ -227,7 +231,7 @@ def _estimate(question: Question, baseline: Floats, idea: Floats) -> stats.Estim
     return stats.welch(baseline, idea, question.level)
 
 
-def _effect(question: Question, estimate: stats.Estimate, margin: float) -> Effect:
+def effect_of(question: Question, estimate: stats.Estimate, margin: float) -> Effect:
     if estimate.interval is None:
         return "inconclusive"
     low, high = estimate.interval
@@ -247,7 +251,8 @@ def _effect(question: Question, estimate: stats.Estimate, margin: float) -> Effe
 def _claims_anything(question: Question, estimate: stats.Estimate, margin: float) -> bool:
     """A look made before tuning was finished has no share of the error rate, so it may not."""
     return (
-        estimate.p_value <= question.level or _effect(question, estimate, margin) != "inconclusive"
+        estimate.p_value <= question.level
+        or effect_of(question, estimate, margin) != "inconclusive"
     )
 
 
@@ -263,11 +268,11 @@ def _survives_divergence(
         return True
     if question.paired:
         keep_baseline = keep_idea = keep_baseline & keep_idea
-    estimate = _estimate(question, baseline[keep_baseline], idea[keep_idea])
+    estimate = estimate_of(question, baseline[keep_baseline], idea[keep_idea])
     if estimate is None:
         return False
     margin = question.margin.at(float(baseline[keep_baseline].mean()))
-    return _effect(question, estimate, margin) == "helps"
+    return effect_of(question, estimate, margin) == "helps"
 
 
 def _rows_agree(rows_interval: tuple[float, float] | None, delta: float) -> bool:

@@ -110,6 +110,8 @@ def _rows(report: Report) -> Rows:
         yield "Ranking", note
     if report.reading:
         yield "Read as", report.reading
+    if report.comparisons and report.comparisons[0].trials and report.bands:
+        yield "Best so far", "\n".join(map(details.tuning_curve, report.bands))
     is_long = report.kind == "compare" and len(report.comparisons) > _MOST_COMPARISONS
     for view in [] if report.studies or is_long else views(report):
         yield from _comparison(view)

@@ -30,6 +30,13 @@ def sentence(comparisons: Sequence[Comparison]) -> str:
     scope = ""
     if first.over_tasks:
         scope = " This is about tasks like these, and not about any one of them."
+    if first.trials and max(max(c.n_baseline, c.n_idea) for c in comparisons) == 1:
+        return (
+            f"There is no verdict: each arm had a single search, and the best of its "
+            f"{plural(first.trials, 'trial')} may be luck."
+        )
+    if first.trials:
+        scope += f" This is about the best that a search of {plural(first.trials, 'trial')} finds."
     if len(comparisons) == 1:
         return f"{ComparisonView(first).finding(first.idea, first.baseline)}.{scope}"
     parts = [f"{idea} {outcome}" for idea, outcome in outcomes(comparisons).items()]
@@ -60,9 +67,10 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
     """What would settle the comparisons that are still open."""
     steps, first = [], comparisons[0]
     unit, pairs = ("task", "tasks") if first.over_tasks else ("seed", "paired seeds")
+    runs = "searches an arm" if first.trials else "runs an arm"
     if needs := [c for c in comparisons if c.seeds_needed]:
         counts = [
-            f"{c.seeds_needed:,} {pairs if c.paired else 'runs an arm'}"
+            f"{c.seeds_needed:,} {pairs if c.paired else runs}"
             + (f" for {c.idea}{ComparisonView(c).on_task}" if len(comparisons) > 1 else "")
             for c in needs
         ]
@@ -75,10 +83,22 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
         steps.append("To be able to rule a gain out, give --margin with the smallest that matters.")
     if "runs" in limits and first.over_tasks:
         steps.append(f"Score each arm on at least {FEWEST_FOR_SIGN_FLIP} tasks, for an exact test.")
+    elif "runs" in limits and first.trials:
+        steps.append(
+            f"Repeat each search at least {FEWEST_RUNS} times, and give --search with the column "
+            "that tells them apart. Or let holdsup script tune each arm, and race the chosen "
+            "settings on fresh seeds. If the rows are no trials, but repeats, give --pool with the "
+            "settings in which they differ."
+        )
     elif "runs" in limits:
         steps.append(
             f"Run each arm at least {FEWEST_RUNS} times; {FEWEST_FOR_SIGN_FLIP} shared seeds allow "
             "an exact test."
+        )
+    if "lost" in limits:
+        steps.append(
+            "Run the lost seeds again. If they were lost for a cause outside the run, such as "
+            "pre-emption, give --ignore-lost."
         )
     if "divergence" in limits:
         steps.append("Find out why runs diverge: more seeds will not settle that.")

@@ -14,6 +14,7 @@ VOID, UNESTABLISHED = "does not count", "not established"
 _TESTS = {
     "sign_flip_exact": "exact sign-flip test",
     "sign_flip_sampled": "sign-flip test, 20,000 seeded flips",
+    "sign": "exact sign test",
     "paired_t": "paired t test",
     "skewed_t": "paired t test, allowing for skew and tuning",
     "welch": "Welch's t test",
@@ -24,6 +25,8 @@ _AGAINST_A_RIVAL = {"helps": "idea wins", "hurts": "idea loses", "no_gain": "no 
 _LIMITS = {
     "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
     "divergence": "diverged runs put that in doubt",
+    "lost": "that leaves out lost runs, and the arm that is ahead lost more of them",
+    "skew": "so few runs may have missed a rare one that would change that",
     "tuning": "more tuning could change that",
     "multiplicity": "that does not survive the correction for several comparisons",
 }
@@ -112,6 +115,11 @@ class ComparisonView:
     def runs(self) -> str:
         """As "8 paired seeds" or "4 runs against 5, unpaired"."""
         c = self.c
+        if c.trials and not c.over_tasks:
+            searches = (
+                f"{c.n_idea:,} paired" if c.paired else f"{c.n_idea:,} against {c.n_baseline:,}"
+            )
+            return f"{searches} searches"
         if c.paired:
             return plural(c.n_idea, "task" if c.over_tasks else "paired seed")
         return f"{plural(c.n_idea, 'run')} against {c.n_baseline}, unpaired"

@@ -6,8 +6,8 @@ from holdsup._api.knob import setting_text
 from holdsup._legacy.reports import recipe_of
 from holdsup._protocol.facts import other_baseline
 from holdsup._protocol.rules import PROTOCOLS
-from holdsup._report import Comparison, Design, Report, by_role, main_of
-from holdsup._text import listed, plural
+from holdsup._report import Band, Comparison, Design, Report, by_role, main_of
+from holdsup._text import listed, number, plural
 from holdsup._view.comparison import UNESTABLISHED
 from holdsup._view.wording import amount, commit, direction
 
@@ -129,3 +129,11 @@ def on_claim(report: Report) -> tuple[str, str] | None:
     if is_audit:
         return "absent", "follows from its own scores"
     return ("passed", "holdsup agrees") if agrees else ("failed", "holdsup disagrees")
+
+
+def tuning_curve(band: Band) -> str:
+    """A search's best score after 1, 2, 4... trials, and after its last."""
+    last = len(band.steps) - 1
+    shown = sorted({*(2**k - 1 for k in range(last.bit_length())), last})
+    points = (f"{number(band.mean[k])} after {band.steps[k]:,.0f}" for k in shown)
+    return f"{band.arm}{f' on {band.task}' if band.task else ''}: {', '.join(points)} trials"

@@ -52,7 +52,7 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
             f"{c.n_idea} pairs cannot show a seed that behaves unlike the rest. The verdict "
             "assumes that the noise is about normal.",
         )
-    if c.paired and c.test not in (None, "skewed_t"):
+    if c.paired and c.test not in (None, "skewed_t", "sign"):
         baseline, idea = counted_scores(c)
         if stats.is_skewed(idea - baseline):
             warn(

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from holdsup._data import names
-from holdsup._data.logs.log import Curve, Log
+from holdsup._data.logs.log import Log
+from holdsup._data.runs import Curve
 from holdsup._data.tables import Table
 from holdsup._report import ReportWarning
 

@@ -1,5 +1,6 @@
 """Grouping the log files under some folders into runs, with each run found only once."""
 
+import filecmp
 import os
 import re
 from collections import deque
@@ -11,18 +12,18 @@ from holdsup._data import names
 from holdsup._data.logs import configs
 from holdsup._data.logs.formats import FORMATS
 from holdsup._data.logs.labels import CHECKPOINT
-from holdsup._data.logs.log import Format
+from holdsup._data.logs.log import MOST_RUNS, Format
 from holdsup._errors import HoldsupError
 from holdsup._files import reading
 from holdsup._report import ReportWarning
 from holdsup._text import listed
 
 MOST_FILES = 500_000
-MOST_RUNS = 10_000
 MOST_LOG_BYTES = 5_000_000_000
 
 _NUMBERED = re.compile(r"(version|run)[-_]?\d+")
 _RANK = re.compile(r"(.*(?<![a-z])rank[-_]?)(\d+)([^/]*)(/[^/]*)?", re.IGNORECASE)
+_COPY = re.compile(r"(?:[-_ ]+copy(?: \(?\d+\)?)?| \(\d+\))(?=$|[./])", re.IGNORECASE)
 _SKIPPED = ("__pycache__", "__MACOSX", "wandb")  # W&B's folder holds copies of a run's output
 
 
@@ -115,7 +116,7 @@ def _files(roots: Sequence[Path], warnings: list[ReportWarning]) -> Iterator[Pat
         path = pending.popleft()
         if not path.exists():
             broken.append(path)
-        elif (real := path.resolve()) in seen:
+        elif (real := path.resolve()) in seen or _is_named_copy(path):
             repeated += [path] if path.is_dir() or format_of(path) else []
         elif path.is_dir():
             seen.add(real)
@@ -133,12 +134,18 @@ def _files(roots: Sequence[Path], warnings: list[ReportWarning]) -> Iterator[Pat
             seen.add(real)
             yield path
     for code, what, links in (
-        ("duplicate_runs", "what is there under another name", repeated),
-        ("unread_files", "nothing", broken),
+        ("duplicate_runs", "copies of, or links to, what is there under another name", repeated),
+        ("unread_files", "links to nothing", broken),
     ):
         if links:
             shown = listed([os.path.relpath(link, os.path.commonpath(roots)) for link in links], 5)
-            warnings.append(ReportWarning(code=code, message=f"Left out links to {what}: {shown}."))
+            warnings.append(ReportWarning(code=code, message=f"Left out {what}: {shown}."))
+
+
+def _is_named_copy(path: Path) -> bool:
+    """Whether a file manager has made this file, as "seed_3 copy/log.txt" or "run_3 (1).json"."""
+    original = Path(_COPY.sub("", path.as_posix()))
+    return original != path and original.is_file() and filecmp.cmp(original, path, shallow=False)
 
 
 def _refuse_if_large(runs: Sequence[Run]) -> None:

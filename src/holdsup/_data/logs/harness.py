@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from holdsup._data import names
-from holdsup._data.logs.log import Curve, Format, Log
+from holdsup._data.logs.log import Format, Log
+from holdsup._data.runs import Curve
 from holdsup._data.tables.files import read_json
 from holdsup._files import reading
 

@@ -11,8 +11,8 @@ import numpy as np
 from holdsup._data import names
 from holdsup._data.hints import Hints
 from holdsup._data.logs import labels
-from holdsup._data.logs.log import Curve
 from holdsup._data.logs.reading import Trace
+from holdsup._data.runs import Curve
 from holdsup._report import ReportWarning
 
 # The settings that resuming a run may change.
@@ -89,5 +89,6 @@ def _stays(setting: str) -> bool:
 
 
 def _joined(pieces: Sequence[Trace]) -> Trace:
-    curve = Curve(*map(np.concatenate, zip(*(piece.curve for piece in pieces), strict=True)))
+    steps, values, _ = zip(*(piece.curve for piece in pieces), strict=True)
+    curve = Curve(np.concatenate(steps), np.concatenate(values))
     return replace(pieces[-1], curve=curve).settled()

@@ -1,31 +1,36 @@
 """Each run's arm and seed, from its path or else from its config."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from holdsup._data import names
 from holdsup._data.hints import Hints
 from holdsup._errors import HoldsupError
-from holdsup._report import ReportWarning
 from holdsup._text import listed
 
 Columns = dict[str, list[str]]
+
+OWN = "log."
+"""The prefix of a log's column that is the same throughout a run, and may be no setting."""
 
 _STOCK_WORDS = {
     *("train", "training", "eval", "evaluation", "val", "validation", "test", "all", "final"),
     *("log", "logs", "history", "metrics", "result", "results", "stats", "scalars", "summary"),
     *("run", "output", "out", "stdout", "stderr", "console", "nohup", "main", "rank0"),
+    *("score", "scores", "measurements"),
 }
 _DATE = re.compile(
     r"(?<!\d)(20\d\d-?[01]\d-?[0-3]\d([T_ -]\d\d[-:]?\d\d([-:]?\d\d)?(\.\d+)?)?)(?!\d)"
     r"|([A-Z][a-z]{2}\d\d_|^)\d\d-\d\d-\d\d"
 )
 # Folder names that frameworks generate for a run. The last pattern is a Ray Tune trial.
-_AUTOMATIC = re.compile(r"|version_\d+|checkpoint-\d+|slurm[-_][\d_]+|.+_[0-9a-f]{5}_\d{5}(_.*)?")
+_AUTOMATIC = re.compile(
+    r"|version_\d+|checkpoint-\d+|slurm[-_][\d_]+|[0-9a-f]{32}|.+_[0-9a-f]{5}_\d{5}(_.*)?"
+)
 _CONTAINERS = ("runs", "lightning_logs")
-_COUNTS = "run|job|rep|repeat|trial|try|exp|version|v"
+_COUNTS = "run|job|rep|repeat|trial|try|exp|version|v|study|search|fold"
 _COUNTER = re.compile(rf"(?:^|[-_ ])(?:(?P<word>{_COUNTS})[-_]?|s)?(?P<number>\d+)$", re.I)
 _NUMBER = re.compile(rf"(?:^|[-_./ ])(?:(?:{_COUNTS})[-_]?)?(\d+)(?=$|[-_/ ])", re.I)
 # In "epoch=3-step=500", the groups capture the last pair: "step" and "500".
@@ -54,24 +59,16 @@ def own_run(*suffixes: str) -> Callable[[Path], Path | None]:
 
 def arm_of(run: str) -> str:
     """The arm in a run's path: "ema" for "ema/seed_3", "ema/version_3", "ema/a" or "ema_3"."""
-    return _arm_and_ending(run)[0]
-
-
-def _arm_and_ending(run: str) -> tuple[str, str]:
-    """The arm, and the ending that tells its repeats apart: "ema/a" gives ("ema", "a").
-
-    The ending is empty if the path has a seed or a generated name.
-    """
     rest, seed = names.split_seed(run)
     parts = [_DATE.sub("", part).strip("-_ ") for part in rest.split("/")]
     kept = [part for part in parts if not _AUTOMATIC.fullmatch(part) and part not in _CONTAINERS]
-    if seed or not kept or _AUTOMATIC.fullmatch(parts[-1]):
-        return "/".join(kept), ""
-    if len(kept) > 1:
-        is_counted = len(kept) > 2 and (above := _COUNTER.fullmatch(kept[-2])) and above["word"]
-        return "/".join(kept[: -2 if is_counted else -1]), kept[-1]
-    arm = _COUNTER.sub("", kept[0]) or kept[0]
-    return arm, kept[0][len(arm) + 1 :]
+    if not (seed or not kept or _AUTOMATIC.fullmatch(parts[-1])):
+        kept = kept[:-1] or [_COUNTER.sub("", kept[0]) or kept[0]]
+        is_counted = len(kept) > 1 and (above := _COUNTER.fullmatch(kept[-1])) and above["word"]
+        kept = kept[:-1] if is_counted else kept
+    while len(kept) > 1 and set(names.words(kept[-1])) <= _STOCK_WORDS:  # as in ema/train_seed3.log
+        kept.pop()
+    return "/".join(kept)
 
 
 def arms_of(runs: Sequence[str]) -> list[str]:
@@ -89,41 +86,44 @@ def arms_of(runs: Sequence[str]) -> list[str]:
     return [arm.strip("-_/ ") for arm in bare] if are_jobs else arms
 
 
-def doubts(runs: Sequence[str], known: Columns, hints: Hints) -> list[ReportWarning]:
-    """Warn if only their names tell an arm's runs apart: they may be tasks or settings."""
-
-    def rows(*kinds: str | None) -> Iterator[tuple[str, ...]]:
-        wanted = {names.kind(kind) for kind in kinds if kind}
-        found = [values for name, values in known.items() if names.kind(name) in wanted]
-        return zip([""] * len(runs), *found, strict=True)
-
-    endings = [_arm_and_ending(run)[1] for run in runs]
-    groups: dict[object, dict[str, object]] = {}
-    told = rows(hints.seed, hints.task, *names.TASKS - names.PHASES)
-    for arm, ending, label in zip(rows(hints.arm), endings, told, strict=True):
-        groups.setdefault(arm, {})[ending] = label
-    arms_with = Counter(ending for each in groups.values() for ending in each)
-    for each in groups.values() if hints.rows != "runs" else ():
-        is_shared = any(arms_with[ending] > 1 for ending in each)
-        if len(set(each.values())) < len(each) and not _are_counters([*each], is_shared):
-            level = next((name for name, values in known.items() if values == endings), None)
-            cure = f"give --by {level}" if level else "give each a folder, and --by with its level"
-            message = (
-                f"An arm's runs {listed([*each], 5)} were taken for repeats of one setting. If "
-                f"they are tasks or settings, {cure}. If they are repeats, --rows runs says so."
-            )
-            return [ReportWarning(code="rows_assumed", message=message)]
-    return []
+def tasks(known: Columns, arm: str, hints: Hints) -> str | None:
+    """The levels of the path that name tasks, for --by: "hop" in baseline/hop and ema/hop."""
+    if hints.rows == "runs" or "task" in known:
+        return None
+    settings = [known[name] for name in known if names.is_hyperparameter(name)]
+    found = []
+    for name, values in known.items():
+        pairs = set(zip(known[arm], values, strict=True))
+        if not name.startswith("folder") or name in (hints.search, *hints.pool):
+            continue
+        is_shared = len(pairs) > len(set(values)) and len(pairs) > len(set(known[arm]))
+        names_a_setting = any(_same_groups(values, each) for each in settings)
+        if is_shared and not (names_a_setting or _are_counters(values)):
+            found.append(name)
+    return ",".join(found) or None
 
 
-def _are_counters(endings: Sequence[str], is_shared: bool) -> bool:
-    """Whether the endings count repeats, as 1, 2, 3 do.
+def _same_groups(one: Sequence[str], other: Sequence[str]) -> bool:
+    return len(set(one)) == len(set(other)) == len(set(zip(one, other, strict=True)))
 
-    Numbers with gaps, such as 8, 16 and 32, are settings if another arm has them too.
-    """
-    found = [_COUNTER.fullmatch(ending) for ending in endings if ending]
+
+def _are_counters(values: Sequence[str]) -> bool:
+    """Whether names count repeats, as run_3 does, or 1, 2 and 3. With gaps, as 8 and 32, not."""
+    kept = {_DATE.sub("", value).strip("-_ ") for value in values}
+    found = [_COUNTER.fullmatch(value) for value in kept if not _AUTOMATIC.fullmatch(value)]
     bare = [int(match["number"]) for match in found if match and not match["word"]]
-    return all(found) and not (is_shared and bare and max(bare) - min(bare) >= 2 * len(bare))
+    return all(found) and not (bare and max(bare) - min(bare) >= 2 * len(bare))
+
+
+def _levels(runs: Sequence[str]) -> list[list[str]]:
+    """Each level of the paths. The names news_0, news_1 and wiki_0 are two levels in one."""
+    paths = [names.split_seed(run)[0].split("/") for run in runs]
+    levels = [list(level) for level in zip_longest(*paths, fillvalue="")]
+    endings = [_COUNTER.search(name) for name in levels[-1]]
+    stems = [_COUNTER.sub("", name) for name in levels[-1]]
+    if all(endings) and len(set(stems)) > 1 and not any(names.split_seed(run)[1] for run in runs):
+        levels[-1:] = stems, [ending[0].strip("-_ ") for ending in endings if ending]
+    return levels
 
 
 def columns(runs: Sequence[str], configs: Sequence[Mapping[str, object]]) -> Columns:
@@ -133,10 +133,11 @@ def columns(runs: Sequence[str], configs: Sequence[Mapping[str, object]]) -> Col
         for run, config in zip(runs, configs, strict=True)
     ]
     keys = dict.fromkeys(key for config in configs for key in config)
-    found = {f"config.{key}": [_text(config.get(key)) for config in configs] for key in keys}
-    levels = [names.split_seed(run)[0].split("/") for run in runs]
-    for depth in range(min(map(len, levels))):
-        found[f"folder{depth + 1}"] = [parts[depth] for parts in levels]
+    found = {
+        key if key.startswith(OWN) else f"config.{key}": [_text(x.get(key)) for x in configs]
+        for key in keys
+    }
+    found |= {f"folder{depth}": level for depth, level in enumerate(_levels(runs), 1)}
     found = {name: values for name, values in found.items() if len(set(values)) > 1}
     saved = [name for name in found if names.kind(name) in names.SEEDS]
     others = found[min(saved, key=len)] if saved else [""] * len(runs)
@@ -158,6 +159,9 @@ def arms(runs: Sequence[str], known: Columns, hints: Hints) -> list[str] | str:
     by_path, whole = arms_of(runs), [names.split_seed(run)[0] for run in runs]
     leaves = [run.rpartition("/")[2] for run in whole]
     leaves = [leaf for leaf in leaves if not _AUTOMATIC.fullmatch(leaf)]
+    levels = [name for name in known if name.startswith("folder") and has_baseline(known[name])]
+    if len(levels) == 1 and not has_baseline(by_path):
+        return levels[0]
     if has_baseline(leaves) and not has_baseline(by_path):
         by_path = whole
     settings = [name for name in known if names.is_setting(name)]

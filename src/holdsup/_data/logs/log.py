@@ -3,44 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from holdsup._data.runs import Curve
 from holdsup._errors import HoldsupError
 from holdsup._report import ReportWarning
-from holdsup._stats import Floats
+
+MOST_RUNS = 10_000
 
 
 class NotOneRunError(HoldsupError):
-    """A file that was read as one run's log is really a table of several runs."""
-
-
-class Curve(NamedTuple):
-    """A metric's steps and values, in the order in which they were logged."""
-
-    steps: Floats
-    values: Floats
-
-    @classmethod
-    def of(cls, values: ArrayLike, *axes: ArrayLike) -> Self:
-        """Build a curve.
-
-        Its steps are the first of `axes` that rises strictly, else the first with no missing
-        values, else 1, 2, 3 and so on.
-        """
-        scores = np.asarray(values, dtype=float)
-        given = (np.asarray(axis, dtype=float) for axis in axes)
-        whole = [a for a in given if a.shape == scores.shape and np.isfinite(a).all()]
-        found = [axis for axis in whole if (np.diff(axis) > 0).all()]
-        for epochs in whole[1:] if not found else ():
-            turns = np.diff(whole[0])[np.diff(epochs) > 0]
-            # The step counter restarts in each epoch, so order by (epoch, step).
-            if 2 * np.count_nonzero(turns <= 0) > len(turns):
-                pairs = np.column_stack([epochs, whole[0]])
-                found.append(np.unique(pairs, axis=0, return_inverse=True)[1] + 1.0)
-        return cls([*found, *whole, np.arange(1.0, len(scores) + 1)][0], scores)
+    """A file that was read as one run's log has neither steps nor labels for its rows."""
 
 
 Curves = Mapping[str, Callable[[], Curve]]
@@ -56,7 +28,8 @@ class Log:
     task: str = ""
     file: Path | None = None
     """The file that was read, for formats in which each file is a separate log."""
-    failed: bool = False
+    state: str = ""
+    """How the run ended, such as "failed", if the format says."""
     higher_is_better: Mapping[str, bool] = field(default_factory=dict)
     """For the metrics whose direction the framework defines."""
     doubt: ReportWarning | None = None

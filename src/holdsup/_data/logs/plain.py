@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from holdsup._data.logs.labels import own_run
-from holdsup._data.logs.log import Curve, Format, Log
+from holdsup._data.logs.log import Format, Log
+from holdsup._data.runs import Curve
 from holdsup._data.scores import Score, find_scores
 from holdsup._data.tables.files import read_text
 from holdsup._errors import HoldsupError
@@ -18,6 +19,12 @@ _STEPS = [
     re.compile(rf"""(?<![\w/.-])(?:{name})["']?[\s=:\[(]*(\d+(?:,\d{{3}}\b)*(?:\.\d+)?)""", re.I)
     for name in ("global_step|steps?|iter|iteration", "epoch")
 ]
+# Some programs print their own source first. It runs on to a ruled line, or to the first step.
+_SOURCE = re.compile(
+    r"^(?:import [\w.]+(?: as \w+)?$|from [\w.]+ import |def \w+\(|class \w+[(:])"
+    r".*?(?=^(?:={10}|-{10}|\[?(?i:step|iter|epoch)[: ]+\d)|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
 _CRASH = "Traceback (most recent call last)"
 # If the metric is absent, search this many final characters for other names to suggest.
 _NAMED_IN = 100_000
@@ -28,12 +35,12 @@ def _read(run: Path, files: Sequence[Path], metric: str | None) -> list[Log]:
 
 
 def _log(file: Path, metric: str | None) -> Log:
-    text, failed = read_text(file), False
+    text, state = _SOURCE.sub("", read_text(file)), ""
     try:
         scores = find_scores(text, metric) if metric else []
     except HoldsupError as error:
         try:  # a traceback may quote the line that prints the score
-            scores, failed = find_scores(text.partition(_CRASH)[0], metric or ""), True
+            scores, state = find_scores(text.partition(_CRASH)[0], metric or ""), "failed"
         except HoldsupError:
             raise HoldsupError(f"Cannot read a score from {file}: {error}") from None
     if not (metric and scores):
@@ -41,7 +48,7 @@ def _log(file: Path, metric: str | None) -> Log:
         return Log({name: partial(_curve_or_none, text, name) for name in others})
     warning = scores[-1].warning
     doubt = ReportWarning(code="qualified_score", message=warning) if warning else None
-    return Log({metric: partial(_curve, scores)}, file=file, failed=failed, doubt=doubt)
+    return Log({metric: partial(_curve, scores)}, file=file, state=state, doubt=doubt)
 
 
 def _curve(scores: Sequence[Score]) -> Curve:

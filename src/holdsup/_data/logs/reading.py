@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from holdsup._data import names
-from holdsup._data.logs.configs import read_config
+from holdsup._data.logs.configs import Configs
 from holdsup._data.logs.finding import Run
-from holdsup._data.logs.histories import Column
 from holdsup._data.logs.labels import arm_of
-from holdsup._data.logs.log import Curve, Format, Log, NotOneRunError
+from holdsup._data.logs.log import Format, Log, NotOneRunError
+from holdsup._data.runs import Curve
 from holdsup._data.tables.table import NoRowsError
 from holdsup._errors import HoldsupError
 from holdsup._report import ReportWarning
@@ -28,65 +28,85 @@ REPEATED = ReportWarning(
 
 @dataclass(frozen=True)
 class Trace:
-    """A run's curve of the metric, on one task."""
+    """A run's curve of the metric, on one task. It is empty if the run left no score."""
 
     path: Path
+    home: Path
+    """The path of its log, which `path` extends if that holds several runs."""
     format: Format
     source: str
     """The log's file as in --metric FILE:NAME, or empty if the format does not separate files."""
     metric: str
     curve: Curve
-    task: str
-    config: dict[str, object]
-    failed: bool
-    higher_is_better: bool | None
-    doubts: list[ReportWarning]
+    task: str = ""
+    config: dict[str, object] = field(default_factory=dict)
+    state: str = ""
+    higher_is_better: bool | None = None
+    doubts: Sequence[ReportWarning] = ()
 
     def settled(self) -> "Trace":
         """Drop the points that were overwritten, as when a run resumes from an earlier step."""
-        steps, values = self.curve
+        steps, values, _ = self.curve
+        if not len(steps):
+            return self
         stands = np.append(steps[:-1] < np.minimum.accumulate(steps[::-1])[::-1][1:], True)
-        kept = Curve(steps[stands], values[stands])
+        kept = self.curve.take(stands)
         successors = kept.values[np.searchsorted(kept.steps, steps).clip(max=len(kept.steps) - 1)]
         is_rewritten = not np.allclose(successors, values, atol=0, equal_nan=True)
         doubts = [*self.doubts, REPEATED] if is_rewritten else self.doubts
         return replace(self, curve=kept, doubts=doubts)
 
+    def runs(self) -> list["Trace"]:
+        """Split a log to which several runs were appended: both steps and scores start anew.
+
+        A log that has a seed, or that a framework wrote, is one run that was begun again.
+        """
+        steps, values, has_steps = self.curve
+        labels = map(names.kind, self.config)
+        has_seed = names.split_seed(self.path.as_posix())[1] or names.SEEDS.intersection(labels)
+        if has_seed or self.format.is_framework or not (has_steps and len(steps)):
+            return [self]
+        is_anew = ~(np.abs(values[1:] - values[0]) >= np.abs(np.diff(values)))
+        starts = 1 + np.flatnonzero((steps[1:] == steps[0]) & (steps[:-1] > steps[0]) & is_anew)
+        parts = enumerate(np.split(np.arange(len(steps)), starts) if len(starts) else ())
+        found = [
+            replace(self, path=self.path / f"run_{k}", curve=self.curve.take(x)) for k, x in parts
+        ]
+        return found or [self]
+
 
 @dataclass
 class Harvest:
     traces: list[Trace] = field(default_factory=list)
-    scoreless: list[Path] = field(default_factory=list)
-    unscored_tasks: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
-    """The metrics found in runs that lack the requested one, to suggest in the error."""
+    """The metrics that the logs hold, to suggest in an error."""
     errors: list[HoldsupError] = field(default_factory=list)
     """The errors of files that could not be read, and were left out."""
-    task_column: str = "task"
 
 
 class _RivalsError(HoldsupError):
     pass
 
 
-def harvest(runs: Sequence[Run], metric: str, by: str | None) -> Harvest:
+def harvest(runs: Sequence[Run], metric: str) -> Harvest:
     found, (source, _, name) = Harvest(), metric.partition(":")
     is_chosen = bool(name) and any(_only(run, source).files for run in runs)
+    name = name if is_chosen else metric
+    configs = Configs(lambda known: bool(_alike(name, known)), found.errors)
     for run in runs:
         try:
-            if is_chosen:
-                chosen = _traces(_only(run, source), name, by, found)
-                traces = [replace(trace, metric=f"{source}:{trace.metric}") for trace in chosen]
-            else:
-                traces = _traces(run, metric, by, found)
+            traces = _traces(_only(run, source) if is_chosen else run, name, found)
         except HoldsupError as error:
             is_fatal = _is_surely_a_run(run) or isinstance(error, _RivalsError)
             if is_fatal and not isinstance(error, NotOneRunError):
                 raise
             found.errors.append(error)
             continue
-        found.traces += traces
-        found.scoreless += [run.path] if not traces and _is_surely_a_run(run) else []
+        beside = configs.of(run.path) if traces and any(run.files.values()) else {}
+        for trace in traces:
+            label = f"{source}:{trace.metric}" if is_chosen else trace.metric
+            whole = replace(trace, metric=label, config=beside | trace.config)
+            found.traces += [each.settled() for each in whole.runs()]
     return found
 
 
@@ -120,110 +140,108 @@ def _logs(
                 errors.append(error)
 
 
-def _traces(run: Run, metric: str, by: str | None, found: Harvest) -> list[Trace]:
+def _traces(run: Run, metric: str, found: Harvest) -> list[Trace]:
     """A run's curves of the metric.
 
     A framework's logs take priority over other files, even over files that fail to parse.
     """
     errors: list[HoldsupError] = []
-    if every := _candidates(run, metric, by, True, found, errors):
+    every = _candidates(run, metric, True, found, errors)
+    if any(len(trace.curve.steps) for trace in every):
         # A `loss` in val.csv may differ from the framework's `loss`, so read it too and warn.
         if not names.names_split(metric):
             sources = [_source(run, file) for files in run.files.values() for file in files]
             beside = _only(run, *filter(names.names_held_out, sources))
-            every += _candidates(beside, metric, by, False, Harvest(), [])
+            every += _candidates(beside, metric, False, Harvest(), [])
     else:
-        every = [] if errors else _candidates(run, metric, by, False, found, errors)
+        every += [] if errors else _candidates(run, metric, False, found, errors)
         if errors:
             raise errors[0]
     found.errors += errors
     rivals: dict[tuple[Path, str], list[Trace]] = {}
-    config: dict[str, object] = {}
-    for trace in every:
+    is_one_run = any(len(trace.curve.steps) and trace.path == run.path for trace in every)
+    for trace in (trace for trace in every if trace.path == run.path or not is_one_run):
         rivals.setdefault((trace.path, trace.task), []).append(trace)
-        config = trace.config | config
-    if every and any(run.files.values()):
-        config |= read_config(run.path if run.path.is_dir() else run.path.parent, found.errors)
-    return [replace(_one_of(each), config=config) for each in rivals.values()]
+    if not rivals and run.files:  # It ended before it logged anything.
+        return [Trace(run.path, run.path, next(iter(run.files)), "", metric, Curve.of([]))]
+    return [_one_of(each) for each in rivals.values()]
 
 
 def _candidates(
-    run: Run,
-    metric: str,
-    by: str | None,
-    is_framework: bool,
-    found: Harvest,
-    errors: list[HoldsupError],
+    run: Run, metric: str, is_framework: bool, found: Harvest, errors: list[HoldsupError]
 ) -> list[Trace]:
     traces = []
     for kind, log in _logs(run, metric, is_framework, errors):
-        name = _match(metric, list(log.curves), run.path) or ""
+        name = _match(metric, list(log.curves), run.path)
         try:
-            read = log.curves.get(name)
-            if by and isinstance(read, Column) and (curves := read.by(by)):
-                found.task_column = by
-            else:
-                curves = {log.task: read()} if read else {}
+            curve = log.curves[name]() if name else Curve.of([])
         except HoldsupError as error:
             errors.append(error)
             continue
-        if not (curves := {task: curve for task, curve in curves.items() if len(curve.steps)}):
-            found.names.update(log.curves)
-            found.scoreless += [run.path / log.name] if log.name else []
-            found.unscored_tasks |= {log.task} - {""}
-        way = log.higher_is_better.get(name, log.higher_is_better.get(name.lower()))
-        traces += [
+        found.names.update(log.curves)
+        name = name or metric
+        traces.append(
             Trace(
                 path=run.path / log.name.replace("..", "…").lstrip("/"),
+                home=run.path,
                 format=kind,
                 source=_source(run, log.file) if log.file else "",
                 metric=name,
                 curve=curve,
-                task=task,
+                task=log.task,
                 config=dict(log.config),
-                failed=log.failed,
-                higher_is_better=way,
+                state=log.state,
+                higher_is_better=log.higher_is_better.get(
+                    name, log.higher_is_better.get(name.lower())
+                ),
                 doubts=[log.doubt] if log.doubt else [],
-            ).settled()
-            for task, curve in curves.items()
-        ]
+            )
+        )
     return traces
 
 
-def _one_of(traces: list[Trace]) -> Trace:
+def _one_of(every: list[Trace]) -> Trace:
     """Choose among several logs of one run: a framework's first, then the one with the most steps.
 
     If their final scores disagree, raise or warn.
     """
-    best = max(traces, key=lambda trace: (trace.format.is_framework, trace.curve.steps[-1]))
-    odd = [t for t in traces if t.source and not _agree(t.curve.values[-1], best.curve.values[-1])]
+    config = {name: value for trace in reversed(every) for name, value in trace.config.items()}
+    state = max(trace.state for trace in every)
+    traces = [trace for trace in every if len(trace.curve.steps)]
+    best = max(traces, key=lambda t: (t.format.is_framework, t.curve.steps[-1]), default=every[0])
+    odd = [t for t in traces if t.source and t is not best and not _agree(t.curve, best.curve)]
     if any(t.format is best.format or not best.format.is_framework for t in odd):
         choices = listed(sorted(f"{t.source}:{t.metric}" for t in traces if t.source))
         raise _RivalsError(
             f"The files of {best.path} differ on {best.metric}. Give --metric with: {choices}."
         )
+    doubts = best.doubts
     if beside := [t for t in odd if not t.format.is_framework]:
         message = (
             f"{best.metric} was read from {best.format.name}, and {beside[0].source} has another. "
             f"To judge that, give --metric {beside[0].source}:{beside[0].metric}."
         )
-        return replace(
-            best, doubts=[*best.doubts, ReportWarning(code="other_logs", message=message)]
-        )
-    return best
+        doubts = [*doubts, ReportWarning(code="other_logs", message=message)]
+    return replace(best, config=config, state=state, doubts=doubts)
 
 
-def _agree(one: float, other: float) -> bool:
-    """Whether two scores are equal, allowing for one being printed with fewer digits."""
+def _agree(first: Curve, second: Curve) -> bool:
+    """Whether two logs end on one score. If at one step, it may be printed with fewer digits."""
+    one, other = first.values[-1], second.values[-1]
+    if first.has_steps and second.has_steps and first.steps[-1] != second.steps[-1]:
+        return bool(one == other)
     low, high = sorted((one, other), key=lambda x: len(f"{x:.12g}"))
     is_rounded = any(round(high, digits) == low for digits in range(2, 9))
     return is_rounded or math.isclose(one, other, rel_tol=1e-6) or str(one) == str(other)
 
 
+def _alike(metric: str, known: list[str]) -> list[str]:
+    """The names for `metric`, ignoring case and any prefix: "loss" finds "history.loss"."""
+    return list(filter(re.compile(rf"(?i)(.+[./])?{re.escape(metric)}(,.+)?").fullmatch, known))
+
+
 def _match(metric: str, known: list[str], run: Path) -> str | None:
-    """The logged name for `metric`, ignoring case and any prefix: "loss" finds "history.loss"."""
-    ending = re.compile(rf"(.+[./])?{re.escape(metric)}(,.+)?", re.IGNORECASE)
-    alike = [name for name in known if ending.fullmatch(name)]
+    alike = _alike(metric, known)
     if metric in alike:
         return metric
     alike = [name for name in alike if len(name) == len(metric)] or alike

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from holdsup._data.logs.histories import CSV, JSON, named
-from holdsup._data.logs.log import Curve, Format, Log
+from holdsup._data.logs.log import Format, Log
+from holdsup._data.runs import Curve
 from holdsup._data.tables import read_table
 from holdsup._data.tables.table import NoRowsError
 from holdsup._errors import HoldsupError

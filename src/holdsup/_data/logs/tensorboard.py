@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from holdsup._data import names
-from holdsup._data.logs.log import Curve, Format, Log
+from holdsup._data.logs.log import Format, Log
 from holdsup._data.logs.stable_baselines import HIGHER
+from holdsup._data.runs import Curve
 from holdsup._errors import HoldsupError, import_extra
 
 # Keras writes a subfolder for each of these.

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -24,11 +24,12 @@ from holdsup._files import reading
 MOST_BYTES = 250_000_000
 MOST_JSON_BYTES = 100_000_000  # a JSON document is parsed whole, into several times its size
 
+_RULE = re.compile(r"[|: ]*-[-|: ]*")
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier: commas are also found in numbers and titles
 
 
 def read_table(path: Path) -> Table:
-    """Read CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Any other extension is read as CSV."""
+    """Read Markdown, JSON, JSON Lines, Parquet or xlsx. Any other extension is separated text."""
     with reading(path, " (in Excel: CSV UTF-8), or give it its format's extension, as .xlsx"):
         _refuse_bytes(path, path.stat().st_size, MOST_BYTES)
         return _READERS.get(path.suffix.lower(), _separated)(path)
@@ -75,6 +76,8 @@ def _separated(path: Path) -> Table:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, HEAD))
         separator = max(_SEPARATORS, key=lambda candidate: _even_rows(head, candidate))
+        if separator == "|" and any(_RULE.fullmatch(line.strip()) for line in head):
+            return _markdown(path)
         if not _even_rows(head, separator) and _is_matrix(head):
             separator = " "
         file.seek(0)
@@ -88,6 +91,18 @@ def _separated(path: Path) -> Table:
                 f"{path}, line {rows.line_num}: {error}. Look for a stray quotation mark there "
                 "or above it."
             ) from error
+
+
+def _markdown(path: Path) -> Table:
+    """The one table in a page. Prose and emphasis are left out."""
+    lines = [line.strip() for line in read_text(path).splitlines()]
+    rules = [n for n, line in enumerate(lines) if n and "|" in line and _RULE.fullmatch(line)]
+    if len(rules) != 1:
+        raise HoldsupError(f"{path} holds {len(rules)} Markdown tables. Give a file with one.")
+    rows = [lines[rules[0] - 1], "", *takewhile(lambda line: "|" in line, lines[rules[0] + 1 :])]
+    bare = (re.sub(r"\*\*|`", "", row).removeprefix("|").removesuffix("|") for row in rows)
+    grid = ([cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row)] for row in bare)
+    return from_grid(str(path), chain([[]] * (rules[0] - 1), grid), len(lines))
 
 
 def _even_rows(lines: list[str], separator: str) -> int:
@@ -173,6 +188,7 @@ def _has_numbers(sheet: Any) -> bool:
 
 
 _READERS = {
+    ".md": _markdown,
     ".json": _json,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,

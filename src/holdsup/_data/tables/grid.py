@@ -1,5 +1,6 @@
 """From rows of cells, as in a CSV file or a sheet, to a table: find the header, keep the rest."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import chain, islice
@@ -13,10 +14,11 @@ from holdsup._errors import HoldsupError
 
 HEAD = 100  # the header is looked for in this many first rows
 _CHUNK = 2_000
+_WITH_SPREAD = re.compile(r"[+−-]?\d*[.,]\d+%? ?[(±]")
 
 
 def from_grid(source: str, grid: Iterable[list[str]], height: int) -> Table:
-    """Read about `height` rows. Below the header, only empty rows are ever left out."""
+    """Read about `height` rows. Below the header, only empty rows and its repeats are left out."""
     rows = ((number, row) for number, row in enumerate(grid, 1) if "".join(row).strip())
     head = [(number, [cell.strip() for cell in row]) for number, row in islice(rows, HEAD)]
     head = [(number, row) for number, row in head if not row[0].startswith("```")]
@@ -31,7 +33,9 @@ def from_grid(source: str, grid: Iterable[list[str]], height: int) -> Table:
 
     numbers: list[int] = []
     parts: list[list[Cells]] = [[np.array([], dtype=TEXT)] for _ in header]
-    body = chain(below, rows)
+    body: Iterable[tuple[int, list[str]]] = chain(below, rows)
+    if not stand_in:  # A program that resumes may write its header again.
+        body = (each for each in body if each[1] != header)
     while chunk := list(islice(body, _CHUNK)):
         numbers += [number for number, _ in chunk]
         even = [
@@ -68,7 +72,7 @@ def _header_index(rows: list[list[str]]) -> int:
     """The index of the header: the fullest row above the data, since titles have fewer cells."""
     filled = [sum(map(bool, row)) for row in rows]
     usual = max(Counter(filled).items(), key=lambda item: item[::-1])[0]
-    has_number = [any(map(is_number, row)) for row in rows]
+    has_number = [any(is_number(x) or _WITH_SPREAD.match(x) for x in row) for row in rows]
     data = next((i for i in range(len(rows)) if has_number[i] and filled[i] >= usual), len(rows))
     best = max(
         range(data), key=lambda i: (not has_number[i] and filled[i] > 1, filled[i]), default=0

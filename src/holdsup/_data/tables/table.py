@@ -112,6 +112,10 @@ class Table:
         table.copies = self.copies * times
         return table
 
+    def add(self, name: str, cells: Cells) -> None:
+        self._cells[name] = cells
+        self.names.append(name)
+
     def without(self, rows: Sequence[int]) -> "Table":
         columns = ((name, np.delete(cells, rows)) for name, cells in self._cells.items())
         return Table(self.source, columns, np.delete(self._rows, rows))
@@ -122,7 +126,9 @@ class Table:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def find(self, name: str, prefixes: Sequence[str] = ("config.", "params.", "params_")) -> str:
+    def find(
+        self, name: str, prefixes: Sequence[str] = ("config.", "params.", "params_", "log.")
+    ) -> str:
         """The column that a user means by `name`, in any letter case, and perhaps with a prefix."""
         typed = tidy(name)
         if typed in self._cells:

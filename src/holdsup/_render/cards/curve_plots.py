@@ -1,4 +1,4 @@
-"""The training curves of runs that were brought to `compare`."""
+"""The training curves of runs, or the tuning curves of searches, that were brought to `compare`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,6 +17,12 @@ Line = Sequence[tuple[float, float, float, float]]
 def curves(report: Report) -> Figure | None:
     bands = {(band.arm, band.task): band for band in report.bands}
     shown, panels = report.comparisons[:MOST_PANELS], []
+    are_searches = any(c.trials for c in shown)
+    about = (
+        ("The best score so far", "trials")
+        if are_searches
+        else ("The mean score during training", "step")
+    )
     for c in shown:
         arms: dict[ArmRole, str] = {"baseline": c.baseline, "idea": c.idea}
         lines = {role: _points(bands.get((arm, c.task))) for role, arm in arms.items()}
@@ -24,7 +30,7 @@ def curves(report: Report) -> Figure | None:
             title = clip(c.metric, 40)
             if len(report.comparisons) > 1:
                 title = f"{subject(c)}: {title}"
-            panels.append(banded(lines).finish(title, "The mean score during training", "step"))
+            panels.append(banded(lines).finish(title, *about))
     if not panels:
         return None
     idea = shown[0].idea if len({c.idea for c in shown}) == 1 else "the arm named"
@@ -33,8 +39,15 @@ def curves(report: Report) -> Figure | None:
         "Each arm's mean over the steps that all its runs reached. A band is one standard "
         "deviation of the runs on either side."
     )
+    if are_searches:
+        caption = (
+            "The score of the best trial so far, as a mean over each arm's searches. A band is one "
+            "standard deviation of the searches on either side."
+        )
     caption += first_of(MOST_PANELS, len(report.comparisons), "comparisons")
-    return Figure("learning", "Training curves", caption, panels, legend)
+    return Figure(
+        "learning", "Tuning curves" if are_searches else "Training curves", caption, panels, legend
+    )
 
 
 def _points(band: Band | None) -> Line:
