@@ -22,7 +22,9 @@ Gate = Literal["passed", "failed", "absent"]
 Mechanism = Literal["confirmed", "not_confirmed", "absent"]
 ProtocolName = Literal["fair", "classic", "screen"]
 RecipeName = Literal["standard", "plain"]
-Limit = Literal["runs", "seeds", "rows", "divergence", "tuning", "multiplicity", "lost", "skew"]
+Limit = Literal[
+    "runs", "seeds", "rows", "divergence", "tuning", "multiplicity", "lost", "skew", "steps"
+]
 Role = Literal["main", "equal_cost", "control"]
 ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
 
@@ -311,6 +313,8 @@ class Comparison(Model):
     """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
     lost: tuple[int, int] = (0, 0)
     """The baseline's and the idea's runs that crashed, were cut short or left no score."""
+    final_means: list[Number] = []
+    """If runs were judged before their ends, the baseline's and the idea's mean at those ends."""
     trials: int | None = None
     """If each score is that of a search's best trial, how many trials each search had."""
     neighbours: list[Neighbour] = []

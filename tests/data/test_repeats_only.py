@@ -188,7 +188,8 @@ def test_a_longer_tail_changes_no_score(tmp_path, layout, seed):
     for run in random.permutation(8)[: random.integers(1, 9)]:
         curves[ARMS[seed % 2], run] += [(400, 0.9), (500, random.uniform(0.7, 0.8))]
     after = compare(*layout(tmp_path / "b", curves), metric="val_loss")
-    assert after.comparisons == before.comparisons
+    assert scores(after) == scores(before)
+    assert after.comparisons[0].effect in (before.comparisons[0].effect, "inconclusive")
     assert "at step 300, the last step that all runs reached" in after.summary
     best = compare(*layout(tmp_path / "b", curves), metric="val_loss", at="best")
     assert scores(best) == scores(before)
@@ -251,13 +252,13 @@ def test_a_repeated_search_is_judged_by_its_best_trials_on_validation(tmp_path, 
     rows = []
     for arm, study, x in each_run():
         # The idea does better at most rates. Only its further trial beats the baseline's best.
-        losses = [0.9, x, 0.8] if arm == "baseline" else [0.6, 0.6, x + 0.05, 0.1]
+        losses = [0.9, x, 0.8] if arm == "baseline" else [0.6, 0.7, x + 0.05, 0.1]
         for trial, loss in enumerate(losses):
             val, test = loss + 1, 0.01 if trial == 0 else loss
-            rows.append((arm, study, trial, 10.0**-trial, val, test))
+            rows.append((arm, study, trial, (1, 0.01, 0.1, 0.001)[trial], val, test))
             folder = tmp_path / "runs" / arm / f"study_{study}" / f"trial_{trial}"
             put(folder / "eval.csv", csv("step,val_loss,test_loss", [(1, 9, 9), (2, val, test)]))
-            put(folder / "tuned.json", {"learning_rate": 10.0**-trial})
+            put(folder / "tuned.json", {"learning_rate": (1, 0.01, 0.1, 0.001)[trial]})
     table = put(tmp_path / "a.csv", csv("method,study,trial,lr,val_loss,test_loss", rows[::-1]))
     path, column = (table, "study") if in_a_table else (tmp_path / "runs", "folder2")
     report = advised(path, "--metric", "test_loss")["--search"]
@@ -266,7 +267,7 @@ def test_a_repeated_search_is_judged_by_its_best_trials_on_validation(tmp_path, 
     assert sorted(c["idea_scores"]) == pytest.approx(sorted(np.add(FINAL["idea"], 0.05)))
     assert c["effect"] == "hurts" and "a search of 3 trials" in report["summary"]
     assert audit(put(tmp_path / "report.json", report)).warnings == []
-    with pytest.raises(HoldsupError, match="Add --tune-on val_loss"):
+    with pytest.raises(HoldsupError, match="Give --tune-on val_loss"):
         compare(path, metric="test_loss", search=column)
 
 
@@ -455,3 +456,108 @@ def test_rare_large_losses_seldom_make_a_win(paired):
         report = compare(baseline, idea, metric="loss", paired=paired, rows="runs")
         wins += report.comparisons[0].effect == "helps"
     assert wins <= 15
+
+
+def judged(paths, **options):
+    (c,) = compare(*paths, metric="val_loss", **options).comparisons
+    return c
+
+
+@pytest.mark.parametrize(
+    "name", ["{arm}/3f{seed}c-9e{seed}a.txt", "{arm}/brisk-{letter}/train.log"]
+)
+def test_a_run_that_crashed_before_its_first_score_is_lost(tmp_path, name):
+    for arm, seed, x in [*each_run(), ("idea", 6, None)]:
+        text = printed(points(x - 0.1 * (arm == "idea"))) if x else "Traceback"
+        put(tmp_path / name.format(arm=arm, seed=seed, letter=arm[0] + "abcdefg"[seed]), text)
+    assert (judged([tmp_path]).lost, judged([tmp_path]).limited_by) == ((0, 1), "lost")
+
+
+def test_an_arm_whose_scores_give_way_to_blanks_or_tracebacks_sets_no_common_step(tmp_path):
+    curves = {(arm, seed): points(x) for arm, seed, x in each_run()}
+    for seed in range(1, 6):
+        curves["idea", seed][2:] = [(200, ""), (300, "")]
+    assert judged(long_table(tmp_path, curves)).lost == (0, 5)
+    assert judged(lightning(tmp_path, curves)).lost == (0, 5)
+    for (arm, seed), curve in curves.items():  # A traceback after the last step does no harm.
+        text = printed(x for x in curve if x[1]) + "Traceback (most recent call last):\nError"
+        put(tmp_path / "plain" / arm / f"seed{seed}.log", text)
+    assert judged([tmp_path / "plain"]).lost == (0, 5)
+
+
+def test_lines_that_only_look_like_source_are_kept(tmp_path):
+    for arm, seed, x in each_run():
+        text = "".join(f"[12:00] val_loss={y}\nclass 0: acc 0.9\n" for _, y in points(x))
+        put(tmp_path / arm / f"seed{seed}.log", "import os\nval_loss = 0\n" * (seed % 2) + text)
+    assert scores(compare(tmp_path, metric="val_loss")) == FINAL
+
+
+def test_a_short_stray_arm_changes_no_other_verdict(tmp_path):
+    curves = {(arm, seed): points(x) for arm, seed, x in each_run()} | {("smoke", 0): points(1)[:2]}
+    idea, smoke = compare(*long_table(tmp_path, curves), metric="val_loss").comparisons
+    assert (idea.idea_scores, smoke.lost, smoke.effect) == (FINAL["idea"], (0, 1), "inconclusive")
+
+
+def test_a_lead_over_a_run_in_mid_schedule_must_last_to_its_end(tmp_path):
+    curves = {(a, s): points(x) + [(600, 0.3)] * (a == "baseline") for a, s, x in each_run()}
+    paths = long_table(tmp_path, curves)
+    assert [judged(paths, at=at).effect for at in (None, 300, "last")] == [
+        "inconclusive",
+        "helps",
+        "hurts",
+    ]
+    assert audit(compare(*paths, metric="val_loss")).comparisons[0].limited_by == "steps"
+
+
+def test_early_stopping_with_a_cap_loses_no_run(tmp_path):
+    curves = {(arm, seed): points(x)[: 2 + seed // 2] for arm, seed, x in each_run()}
+    assert judged(long_table(tmp_path, curves)).lost == (0, 0)
+
+
+def test_final_scores_from_unequal_steps_are_refused(tmp_path):
+    rows = [(arm, seed, 8000 // len(arm), x) for arm, seed, x in each_run()]
+    assert list(advised(put(tmp_path / "a.csv", csv("method,seed,step,loss", rows)))) == ["--at"]
+
+
+def test_searches_of_unequal_length(tmp_path):
+    def search(lengths, rates):
+        rows = [(a, s, r, x + r) for a, s, x in each_run() for r in rates[: lengths.get((a, s), 5)]]
+        return [put(tmp_path / "a.csv", csv("method,study,lr,val_loss", rows))]
+
+    c = judged(search({("baseline", 0): 1}, [3, 1, 4, 0, 2]), search="study")
+    assert (c.trials, c.lost, c.idea_scores) == (5, (1, 0), FINAL["idea"])
+    with pytest.raises(HoldsupError, match="sorted by a setting"):
+        judged(search({("idea", 0): 3}, [4, 3, 2, 1, 0]), search="study")
+
+
+def test_trials_that_tie_in_different_searches_are_no_copies(tmp_path):
+    for arm, study, x in each_run():
+        for trial, loss in enumerate([0.9, 0.8, x]):
+            put(
+                tmp_path / arm / f"study_{study}" / f"trial_{trial}" / "log.txt",
+                printed(points(loss)),
+            )
+            put(tmp_path / arm / f"study_{study}" / f"trial_{trial}" / "h.json", {"lr": trial})
+    shutil.copytree(tmp_path / "idea" / "study_0", tmp_path / "idea" / "study_9")
+    assert scores(compare(tmp_path, metric="val_loss", search="folder2")) == FINAL
+
+
+def test_a_fold_that_one_arm_lacks_is_left_out_of_both(tmp_path):
+    rows = [(a, s, k, x + k // 2) for a, s, x in each_run() for k in range(2 + (a == "baseline"))]
+    path = put(tmp_path / "a.csv", csv("method,seed,fold,val_loss", rows))
+    assert judged([path], pool="fold").baseline_scores == FINAL["baseline"]
+
+
+def test_many_examples_without_seeds_are_one_run(tmp_path):
+    random = np.random.default_rng(0)
+    rows = [(arm, k, random.random()) for arm in ARMS for k in range(30)]
+    path = put(tmp_path / "a.csv", csv("model,example_id,loss", rows))
+    assert advised(path)["--pool"]["comparisons"][0]["n_idea"] == 1
+
+
+def test_timings_and_machines_beside_a_run_are_no_settings(tmp_path):
+    (root,) = lightning(tmp_path, {(arm, seed): points(x) for arm, seed, x in each_run()})
+    for index, folder in enumerate(sorted(root.glob("*/*"))):
+        put(folder / "train_results.json", {"steps_per_second": index % 5})
+        put(folder / "env.json", {"gpu_type": "ab"[index % 6 // 3], "final_lr": index})
+    assert scores(compare(root, metric="val_loss")) == FINAL

@@ -369,7 +369,7 @@ EDITS = table(
         long(OPTUNA, lambda a, i, x: (i, x, i % 2, a, "COMPLETE")),
         long("arm,lr,loss", lambda a, i, x: (a, 2.0**-i, x)),
         long("arm,seed,lr,loss", lambda a, i, x: (a, 0, 2.0**-i, x)),
-        long("arm,seed,lr,loss", lambda a, i, x: (a, i, 2.0**-i, x)),
+        long("arm,trial,alpha,loss", lambda a, i, x: (a, i, 2.0**-i, x)),
         curves("arm,lr,step,loss", lambda a, i, t, x: (a, 2.0**-i, t, x)),
     ],
 )

@@ -59,6 +59,7 @@ def judge_table(stated: Comparison) -> Comparison:
             *scores,
             seeds=stated.seeds,
             lost=(max(stated.lost[0], 0), max(stated.lost[1], 0)),
+            final_means=stated.final_means,
             are_summaries=bool(stated.deviations),
         )
     c.over_tasks, c.by_ranks, c.trials = stated.over_tasks, stated.by_ranks, stated.trials

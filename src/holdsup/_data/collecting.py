@@ -67,6 +67,7 @@ def finished(
     if runs.curves and any(len(runs.curves[k].steps) for k in np.flatnonzero(~keep).tolist()):
         message += " If some stopped early by design, give --at last."
     warnings.append(ReportWarning(code="missing_runs", message=message))
+    arms = np.unique(runs.arm[keep | lost])
     runs, named_arms = runs.take(keep), [runs.arms[arm] for arm in arms]
     return replace(runs, arms=named_arms, arm=np.searchsorted(arms, runs.arm), gaps=True), counts
 

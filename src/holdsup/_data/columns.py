@@ -41,7 +41,8 @@ def find_layout(source: Source) -> Layout:
         raise HoldsupError("--arm-column, --seed-column and --by must name different columns.")
     free = [name for name in table.names if name not in chosen]
     numeric = [name for name in free if table.is_numeric(name)]
-    others = {source.origin, *_of_summaries(table)}
+    labels = map(table.find, filter(None, (hints.search, *hints.pool)))
+    others = {source.origin, *_of_summaries(table), *labels, *named(table, names.EXAMPLES)}
     scores = [name for name in numeric if _may_be_score(table, name) and name not in others]
     arm = arm or _arm_column(source, free, numeric, scores)
     # In a wide table, a row of means and spreads is no single run.

@@ -46,7 +46,8 @@ def with_curves(source: Source, layout: Layout, rows: Runs) -> tuple[Runs, list[
     for each in split(found.run):
         scored = each[is_finished[each]]
         scored = scored[np.argsort(found.step[scored], kind="stable")]
-        curves.append(Curve(found.step[scored], rows.score[scored]))
+        last_row = np.fmax.reduce(found.step[each])
+        curves.append(Curve(found.step[scored], rows.score[scored], broke_before=last_row))
         picks.append(each[0])
         statuses.append(FINISHED if len(scored) else rows.status[each[-1]])
     codes = ((name, source.table.codes(name)[rows.row]) for name in source.table.names)

@@ -33,6 +33,10 @@ _OF_STEPS = _set("global total num n train training env current seen")
 AMOUNTS = ("tokens", "samples", "frames")  # columns that may count steps, or may be scores
 STEPS_OR_RUNS = _set("iteration iter round")
 RUN_NAMES = _set("run run_id run_name name trial trial_id rep repeat replicate fold")
+TRIALS = _set("number trial trial_id trial_number")
+EXAMPLES = {
+    f"{x}{end}" for x in _set("example item question doc prompt") for end in ("", "_id", "_idx")
+}
 ROW_NUMBERS = _set("id index idx number unnamed_0 column_1")
 IDS = RUN_NAMES | ROW_NUMBERS
 SETTINGS = _set("lr learning_rate weight_decay wd batch_size bs momentum dropout")
@@ -87,9 +91,10 @@ _UNITS = _OF_METRICS | _set(
     "macro micro weighted all tasks score acc accuracy"
 )
 _OF_LABELS = RUN_NAMES | ROW_NUMBERS | _set("job pid port version timestamp")
+_OF_PATHS = _set("dir path folder file resume ckpt checkpoint save log uuid hash time elapsed date")
 _OF_MACHINES = _set(
-    "gpu gpus cuda device devices host hostname node worker workers dir path folder file name "
-    "resume ckpt checkpoint save log logging wandb slurm uuid hash time elapsed date"
+    "gpu gpus cpu mem cuda driver device devices host hostname node worker workers master dist "
+    "logging wandb slurm"
 )
 _OF_TUNING = _set("lr wd decay dropout momentum warmup beta1 beta2 smoothing")
 _PARAMETER = re.compile(r"(params?|hparams|config|args)[./_ ]", re.IGNORECASE)
@@ -132,12 +137,13 @@ def is_hyperparameter(column: str) -> bool:
 
 def may_be_result(column: str) -> bool:
     """Whether a column of numbers may be an outcome of its run, as "best_epoch" is."""
-    return bool({*words(column)} & {*_MEASURES, *_STEP_ORDER.split(), *AMOUNTS} - {"steps"})
+    return bool({*words(column)} & (_MEASURES | _set("best final last stop stopped")))
 
 
 def is_setting(column: str) -> bool:
     is_label = kind(column) in IDS | SEEDS | BOOKKEEPING or "seed" in words(column)
-    is_label |= kind(column).rpartition("_")[2] in _OF_LABELS | _OF_MACHINES  # as "run_index"
+    is_label |= kind(column).rpartition("_")[2] in _OF_LABELS | _OF_PATHS  # as "run_index"
+    is_label |= bool(_OF_MACHINES & {*words(column)})
     return is_hyperparameter(column) or (is_parameter(column) and not is_label)
 
 

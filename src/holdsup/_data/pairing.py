@@ -44,6 +44,13 @@ class Pairing:
             )
         return sample
 
+    def final_means(self, task: str | None, *arms: str) -> list[float]:
+        """Each arm's mean at its runs' own ends, if some runs were judged before those."""
+        final, members = self._runs.final, [self._members.get((arm, task)) for arm in arms]
+        if final is None or any(each is None for each in members):
+            return []
+        return [float(np.ma.masked_invalid(final[each]).mean() or 0) for each in members]
+
     def _by_seed(self, sample: Sample, who: str, arms: dict[str, Indices]) -> Sample:
         runs, warning = self._runs, None
         baseline_runs, idea_runs = (each[runs.seed[each] != NONE] for each in arms.values())

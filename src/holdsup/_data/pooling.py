@@ -5,25 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from holdsup._data import searches
-from holdsup._data.columns import Layout
+from holdsup._data import names, searches
+from holdsup._data.columns import Layout, named
 from holdsup._data.runs import NONE, Runs, averaged, count, joint, split
 from holdsup._data.source import Source
 from holdsup._data.tables import Table
 from holdsup._errors import HoldsupError
 from holdsup._report import ReportWarning
-from holdsup._text import listed
+from holdsup._text import listed, plural
 
 _FEWEST_FOR_A_COPY = 3  # Two runs with fewer distinct scores than this may be equal by chance.
 
 
-def without_copies(source: Source, runs: Runs, warnings: list[ReportWarning]) -> Runs:
-    """Drop each log or file that repeats another's runs exactly, as a copy does."""
+def without_copies(source: Source, runs: Runs, warnings: list[ReportWarning], *apart: str) -> Runs:
+    """Drop each log or file that repeats another's runs exactly, also in the columns `apart`."""
+    table = source.table
     if not (source.logs or source.origin):
         return runs
     files = runs.row if source.logs else source.table.codes(source.origin or "")[runs.row]
     settings = (codes for name, codes in runs.settings.items() if name != source.origin)
-    labels = np.column_stack([runs.cell, runs.seed, *settings])
+    search = [table.codes(table.find(name))[runs.row] for name in apart]
+    labels = np.column_stack([runs.cell, runs.seed, *settings, *search])
     first: dict[object, int] = {}
     copies, keep = [], np.ones(len(runs), dtype=bool)
     for each in split(files):
@@ -42,15 +44,34 @@ def without_copies(source: Source, runs: Runs, warnings: list[ReportWarning]) ->
     return runs.take(keep) if copies else runs
 
 
-def pooled(source: Source, runs: Runs) -> Runs:
-    """Forget the settings named with --pool. A seed's rows that differ in them are averaged."""
-    given = {source.table.find(name) for name in source.hints.pool}
-    merged = [codes for name, codes in runs.settings.items() if name in given]
+def pooled(source: Source, runs: Runs, warnings: list[ReportWarning]) -> Runs:
+    """Forget the settings named with --pool. A run's rows that differ in them are averaged."""
+    table = source.table
+    given = [name for name in map(table.find, source.hints.pool) if name in runs.settings]
+    if not given:
+        return runs
+    part = joint(*(runs.settings[name] for name in given))
     runs = replace(runs, settings={n: x for n, x in runs.settings.items() if n not in given})
-    seeds = joint(runs.cell, runs.seed, *runs.settings.values())
-    if merged and (runs.seed != NONE).all() and count(seeds) < count(seeds, *merged):
-        return averaged(runs, seeds)
-    return runs
+    labels = (
+        table.codes(name)[runs.row] for name in named(table, names.RUN_NAMES) if name not in given
+    )
+    run = joint(runs.cell, runs.seed, *runs.settings.values())
+    if (runs.seed == NONE).any():
+        if not any(names.kind(name) in names.EXAMPLES for name in given):
+            return runs
+        run = joint(run, *labels)
+    if count(run) == count(run, part):
+        return runs
+    # A run that lacks the hardest fold must not gain by that.
+    place = joint(runs.task, part)
+    holders = np.bincount(place[np.unique(joint(place, run), return_index=True)[1]])[place]
+    is_shared = holders == np.bincount(runs.task[np.unique(run, return_index=True)[1]])[runs.task]
+    if is_shared.any() and not is_shared.all():
+        values = plural(count(place[~is_shared]), "value")
+        message = f"Left out {values} of {listed(given)} that some runs lack."
+        warnings.append(ReportWarning(code="missing_tasks", message=message))
+        return averaged(runs.take(is_shared), run[is_shared])
+    return averaged(runs, run)
 
 
 def require_repeats(source: Source, layout: Layout, runs: Runs) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from holdsup._data.hints import Hints
 from holdsup._data.runs import Runs
 from holdsup._data.settings import settings_of
 from holdsup._data.source import Source
-from holdsup._data.steps import Scored, scored_at
+from holdsup._data.steps import Scored, require_equal_training, scored_at
 from holdsup._errors import HoldsupError
 from holdsup._report import ReportWarning
 from holdsup._stats import Floats
@@ -56,10 +57,10 @@ def scores_in(
     scored = scored_at(runs, hints.at, hints.at == "best" and is_higher())
     layout = replace(layout, along_curves=along_curves)
     every = replace(scored.runs, settings=settings_of(source, layout, scored.runs))
-    runs = pooling.without_copies(source, every, warnings)
+    runs = pooling.without_copies(source, every, warnings, *filter(None, [hints.search]))
     if len(runs) < len(every):  # A copy makes a path, which each run has for itself, repeat.
         runs = replace(runs, settings=settings_of(source, layout, runs))
-    return scored._replace(runs=pooling.pooled(source, runs))
+    return scored._replace(runs=pooling.pooled(source, runs, warnings))
 
 
 def read(
@@ -79,11 +80,12 @@ def read(
         warnings.append(ReportWarning(code="best_on_metric", message=message))
     if hints.search or searches.is_one_search(source, layout, runs):
         if hints.search and (option := searches.tuning_option(source, layout)):
-            raise HoldsupError(f"A test score must not choose a search's best trial. Add{option}.")
+            raise HoldsupError(f"A test score must not choose a search's best trial. Give{option}.")
         which = table.codes(table.find(hints.search))[runs.row] if hints.search else runs.cell
         settings = listed(list(runs.settings), 5)
         runs, trials = searches.best_trials(source, runs, which, tuning_losses(runs))
-        notes = [f"each the best of {plural(trials, 'trial')} of a search", notes[1]]
+        runs = pooling.without_copies(source, runs, warnings) if source.logs else runs
+        notes = [f"each the best of the first {plural(trials, 'trial')} of a search", notes[1]]
         notes[0] += f" over {settings}" if settings else ""
     pooling.require_repeats(source, layout, runs)
     if layout.task and not hints.task and is_higher():
@@ -92,6 +94,11 @@ def read(
     if hints.ignore_lost and lost:
         caveats.append(f"As asked, this leaves out {plural(lost.total(), 'lost run')}.")
         lost.clear()
+    elif lost:
+        by_arm = (f"{n} of {arm}" for (arm, _), n in _over_all_tasks(lost).items())
+        caveats.append(f"Lost runs: {listed([*by_arm], 6)}.")
+    if hints.at is None and trials is None:
+        require_equal_training(runs, _final_steps(source, layout, runs))
     reading = Reading(runs, caveats=[*filter(None, caveats)], lost=lost, trials=trials)
 
     has_spreads = bool(summaries.spread_columns(table, layout)) and not runs.curves
@@ -111,6 +118,22 @@ def read(
     if has_spreads:
         notes.append("the spread beside each run's score was not used")
     return replace(reading, text=_text(source, _counted(runs), *notes))
+
+
+def _final_steps(source: Source, layout: Layout, runs: Runs) -> list[Floats]:
+    """Where the runs were scored, by each measure, if each has only one score."""
+    if runs.curves:
+        are_final = all(curve.has_steps and len(curve.steps) == 1 for curve in runs.curves)
+        return [np.concatenate([curve.steps for curve in runs.curves])] if are_final else []
+    table, used = source.table, {layout.arm, layout.task, *layout.scores}
+    columns = [name for name in names.step_columns(table.names) if name not in used]
+    with suppress(HoldsupError):  # Such a column may hold words, and then says nothing.
+        return [table.scores(name)[runs.row] for name in columns]
+    return []
+
+
+def _over_all_tasks(lost: Mapping[tuple[str, str | None], int]) -> Counter[tuple[str, str | None]]:
+    return Counter((arm, None) for arm, _ in Counter(lost).elements())
 
 
 def _unused_metrics(source: Source, layout: Layout) -> str:
@@ -135,9 +158,7 @@ def _over_tasks(source: Source, reading: Reading, notes: list[str]) -> Reading:
     which = [task or "" for task in runs.tasks]
     counted = f"{plural(len(which), 'task')} with {each}"
     text = _text(source, counted, f"paired over tasks ({listed(which, 12)})", *notes)
-    lost = Counter[tuple[str, str | None]]()
-    for (arm, _), number in reading.lost.items():
-        lost[arm, None] += number
+    lost = _over_all_tasks(reading.lost)
     return replace(reading, runs=tasks.over_tasks(runs), text=text, lost=lost, is_over_tasks=True)
 
 

@@ -24,6 +24,8 @@ class Curve(NamedTuple):
     values: Floats
     has_steps: bool = True
     """If not, the steps only count the scores, and say nothing of how long the run trained."""
+    broke_before: float = -np.inf
+    """The step up to which the log goes on without scores. It is infinite after a traceback."""
 
     @classmethod
     def of(cls, values: ArrayLike, *axes: ArrayLike) -> Self:
@@ -43,7 +45,7 @@ class Curve(NamedTuple):
         return cls([*whole, np.arange(1.0, len(scores) + 1)][0], scores, bool(whole))
 
     def take(self, which: Indices | Mask | slice) -> "Curve":
-        return Curve(self.steps[which], self.values[which], self.has_steps)
+        return self._replace(steps=self.steps[which], values=self.values[which])
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Runs:
     status: Indices
     curves: Sequence[Curve] = ()
     """Each run's scores by step, if the input has steps. `score` is then taken from these."""
+    final: Floats | None = None
+    """Each run's own last score, if some went on beyond the step at which `score` was taken."""
     settings: Mapping[str, Indices] = field(default_factory=dict)
     """The columns in which the runs of an arm differ, with a code for each run's value."""
     gaps: bool = False
@@ -85,6 +89,7 @@ class Runs:
             self,
             **{name: getattr(self, name)[which] for name in arrays},
             curves=[self.curves[k] for k in np.arange(len(self))[which]] if self.curves else (),
+            final=None if self.final is None else self.final[which],
             settings={name: codes[which] for name, codes in self.settings.items()},
         )
 
@@ -115,10 +120,16 @@ def count(*codes: Indices) -> int:
     return int(joint(*codes).max(initial=-1)) + 1
 
 
-def varies_within(codes: Indices, groups: Indices) -> bool:
+def varies_within(codes: Indices | Floats, groups: Indices) -> bool:
     one_each = np.zeros(groups.max(initial=0) + 1, dtype=codes.dtype)
     one_each[groups] = codes
     return bool((one_each[groups] != codes).any())
+
+
+def are_paired(runs: Runs) -> bool:
+    """Whether no arm has a seed twice on a task, and the arms share seeds."""
+    is_once = (runs.seed != NONE).all() and count(runs.cell, runs.seed) == len(runs)
+    return bool(is_once) and count(runs.task, runs.seed) < len(runs)
 
 
 def averaged(runs: Runs, groups: Indices) -> Runs:
@@ -126,7 +137,10 @@ def averaged(runs: Runs, groups: Indices) -> Runs:
     groups = joint(groups)
     status = np.zeros(count(groups), dtype=np.intp)
     np.maximum.at(status, groups, runs.status)
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(groups, runs.score) / np.bincount(groups)
+    score, final = (
+        None if x is None else np.bincount(groups, x) / np.bincount(groups)
+        for x in (runs.score, runs.final)
+    )
+    assert score is not None
     firsts = runs.take(np.unique(groups, return_index=True)[1])
-    return replace(firsts, score=means, status=status, curves=())
+    return replace(firsts, score=score, final=final, status=status, curves=())

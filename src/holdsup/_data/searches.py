@@ -9,13 +9,23 @@ import numpy as np
 from holdsup._data import names
 from holdsup._data.columns import Layout, named
 from holdsup._data.goals import is_of_the_test_set, is_same_score
-from holdsup._data.runs import LOST, NONE, PENDING, Curve, Indices, Runs, count, joint, split
+from holdsup._data.runs import (
+    LOST,
+    NONE,
+    PENDING,
+    Curve,
+    Indices,
+    Runs,
+    are_paired,
+    count,
+    joint,
+    split,
+)
 from holdsup._data.source import Source
 from holdsup._errors import HoldsupError
 from holdsup._stats import FEWEST_RUNS, Floats
 
 _REPEATS = "study", "search", "sweep", "repeat", "rep", "replicate"
-_TRIAL_NUMBERS = {"number", "trial", "trial_id", "trial_number"}
 
 
 def repeat_column(source: Source, layout: Layout, runs: Runs) -> str | None:
@@ -32,18 +42,19 @@ def repeat_column(source: Source, layout: Layout, runs: Runs) -> str | None:
         others = [x for n, x in runs.settings.items() if n != name]
         searches = count(runs.cell, codes)
         if count(runs.cell) < searches < count(runs.cell, codes, *others):
-            return name if _are_trials(runs) else None
+            return name if _are_trials(source, runs) else None
     return None
 
 
-def _are_trials(runs: Runs) -> bool:
+def _are_trials(source: Source, runs: Runs) -> bool:
     labels = names.TASKS | names.PHASES | names.ARMS | names.RUN_NAMES
-    return any(names.is_setting(name) and names.kind(name) not in labels for name in runs.settings)
+    tuned = [name for name in runs.settings if names.kind(name) not in labels | names.EXAMPLES]
+    return any(names.is_setting(name) or named(source.table, names.TRIALS) for name in tuned)
 
 
 def is_one_search(source: Source, layout: Layout, runs: Runs) -> bool:
     """Whether each arm tried many values of its hyperparameters, most of them once."""
-    if not _are_trials(runs) or repeat_column(source, layout, runs):
+    if not _are_trials(source, runs) or are_paired(runs) or repeat_column(source, layout, runs):
         return False
     tried = count(runs.cell, *runs.settings.values())
     is_optunas = bool(named(source.table, {"number"}))
@@ -52,9 +63,12 @@ def is_one_search(source: Source, layout: Layout, runs: Runs) -> bool:
 
 def tuning_option(source: Source, layout: Layout) -> str:
     """What to add to --search, if the judged score must not choose the trial."""
-    if source.hints.tune_on or not is_of_the_test_set(metric := layout.scores[0]):
+    metric = layout.scores[0]
+    if not is_of_the_test_set(source.hints.tune_on or metric):
         return ""
-    others = [name for name in (*source.table.names, *source.metrics) if name != metric]
+    others = [
+        name for name in (*source.table.names, *source.metrics) if not is_of_the_test_set(name)
+    ]
     alike = [name for name in others if is_same_score(name, metric) and names.names_held_out(name)]
     return f" --tune-on {shlex.quote(alike[0]) if alike else 'VALIDATION_SCORE'}"
 
@@ -64,28 +78,38 @@ def best_trials(source: Source, runs: Runs, searches: Indices, losses: Floats) -
 
     `losses` choose among the trials. A run's curve is its search's best score so far.
     """
-    made = np.flatnonzero(runs.status != PENDING)
-    if numbers := [n for n in named(source.table, _TRIAL_NUMBERS) if source.table.is_numeric(n)]:
+    table, made = source.table, np.flatnonzero(runs.status != PENDING)
+    if numbers := [n for n in named(source.table, names.TRIALS) if source.table.is_numeric(n)]:
         made = made[np.argsort(source.table.scores(numbers[0])[runs.row[made]], kind="stable")]
     losses = np.where(runs.is_finished & np.isfinite(losses), losses, np.inf)
     members = [made[each] for each in split(joint(runs.cell, searches)[made])]
-    trials = min(map(len, members), default=0)
-    if any(len(each) > max(trials, 4) and (np.diff(losses[each]) > 0).all() for each in members):
+    # A search that has hardly begun is lost, and must not cut the others down to its length.
+    lengths = np.array([len(each) for each in members])
+    has_run = 2 * lengths > np.median(lengths) if len(members) > 2 else lengths > 0
+    trials = int(min(lengths[has_run], default=0))
+    orders = [losses, *(table.scores(x)[runs.row] for x in runs.settings if table.is_numeric(x))]
+    longer = [each for each in members if len(each) > trials]
+    if longer and any(all(_is_sorted(order[each]) for each in longer) for order in orders):
         raise HoldsupError(
-            "The searches differ in length, and their trials are sorted by score. Add a column "
-            "named trial with the order in which they were run."
+            f"The searches have {trials} to {lengths.max()} trials, and those are sorted by a "
+            "setting or by score, so the first few are no fair sample. Keep as many trials of each."
         )
     bests, curves = [], []
     for each in (each[:trials] for each in members):
         is_record = losses[each] < np.minimum.accumulate(np.append(np.inf, losses[each]))[:-1]
-        so_far = each[np.maximum.accumulate(np.arange(trials) * is_record)]
+        so_far = each[np.maximum.accumulate(np.arange(len(each)) * is_record)]
         scores = np.where(np.isfinite(losses[so_far]), runs.score[so_far], np.nan)
         bests.append(so_far[-1])
-        curves.append(Curve(np.arange(1.0, trials + 1), scores))
+        curves.append(Curve(np.arange(1.0, len(each) + 1), scores))
     best = runs.take(np.array(bests, dtype=np.intp))
     # A search in which no trial could be chosen is lost, unless they diverged.
-    is_lost = np.isinf(losses[bests]) & np.isfinite(best.score)
+    is_lost = (np.isinf(losses[bests]) & np.isfinite(best.score)) | ~has_run
     best = replace(best, status=np.where(is_lost, LOST, best.status), curves=curves, settings={})
     if count(runs.cell, searches, runs.seed) > count(runs.cell, searches):  # a seed for each trial
         best = replace(best, seeds=[], seed=np.full(len(best), NONE))
     return best, trials
+
+
+def _is_sorted(values: Floats) -> bool:
+    steps = np.sign(np.diff(values[np.isfinite(values)]))
+    return len(steps) > 2 and len({*steps.tolist()} - {0}) == 1

@@ -1,11 +1,23 @@
 """Finding the columns in which an arm's runs are not alike."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from scipy import special
 
 from holdsup._data import names
-from holdsup._data.columns import Layout
-from holdsup._data.runs import NONE, Indices, Runs, averaged, count, joint, varies_within
+from holdsup._data.columns import Layout, named
+from holdsup._data.runs import (
+    NONE,
+    Indices,
+    Runs,
+    are_paired,
+    averaged,
+    count,
+    joint,
+    varies_within,
+)
 from holdsup._data.source import Source
 from holdsup._data.tables.numbers import sample
 
@@ -16,50 +28,60 @@ def settings_of(source: Source, layout: Layout, runs: Runs) -> dict[str, Indices
     """Each run's value, as a code, in each such column."""
     table, found = source.table, dict[str, Indices]()
     used = {layout.task, layout.arm, layout.seed, *layout.scores, *layout.along_curves}
-    finished = runs.take(runs.is_finished)
+    columns = _Columns(source, runs.take(runs.is_finished))
     for name in sorted(table.names, key=names.is_setting, reverse=True):
-        if name not in used and _may_be_setting(source, name):
-            codes, known = table.codes(name), [runs.cell, *found.values()]
+        if name not in used and columns.is_setting(name):
+            codes, known = table.codes(name)[runs.row], [runs.cell, *found.values()]
             # A folder such as trial_3 may only repeat what the settings say.
-            is_news = (
-                names.is_setting(name)
-                or not found
-                or count(*known) < count(*known, codes[runs.row])
-            )
-            if is_news and _is_setting(source, name, codes[finished.row], finished):
-                found[name] = codes[runs.row]
+            if names.is_setting(name) or count(*known) < count(*known, codes):
+                found[name] = codes
     return found
 
 
-def _may_be_setting(source: Source, name: str) -> bool:
-    """Not another result of the run, nor a name that each row has for itself."""
-    if names.is_setting(name):
-        return True
-    cells = sample(source.table.cells(name))
-    is_result = source.table.is_numeric(name) and names.may_be_result(name)
-    is_unique = len(set(cells)) == len(cells) > 100
-    return not (is_result or is_unique or names.kind(name) in names.STATES)
+@dataclass
+class _Columns:
+    source: Source
+    runs: Runs
 
+    @cached_property
+    def _seeds(self) -> int:
+        """How many seeds each arm has on each task, added up. It is 0 if a run has none."""
+        return count(self.runs.cell, self.runs.seed) if (self.runs.seed != NONE).all() else 0
 
-def _is_setting(source: Source, name: str, codes: Indices, runs: Runs) -> bool:
-    if not varies_within(codes, runs.cell):
-        return False
-    groups = count(runs.cell, codes)
-    repeats = groups < len(runs)
-    has_seeds, seeds = bool((runs.seed != NONE).all()), count(runs.cell, runs.seed)
-    is_paired = has_seeds and seeds == len(runs) > count(runs.task, runs.seed)
-    if names.kind(name) in names.TASKS:
-        return True
-    if names.is_hyperparameter(name):
-        return not _is_scheduled(source, name, runs)
-    if names.is_setting(name) or names.kind(name) in names.ARMS:
-        # A value that each run has for itself may be a path, or a job's number.
-        return repeats or (source.table.is_numeric(name) and not is_paired)
-    if has_seeds and seeds < count(runs.cell, runs.seed, codes):  # It tells a seed's rows apart.
-        return repeats or count(codes) < groups
-    if is_paired and not varies_within(codes, joint(runs.task, runs.seed)):  # Pairs share it.
-        return False
-    return repeats and _sorts_the_scores(codes, runs)
+    def is_setting(self, name: str) -> bool:
+        table, runs, kind = self.source.table, self.runs, names.kind(name)
+        is_named = names.is_setting(name) or kind in names.ARMS
+        is_sure = kind in names.TASKS | names.EXAMPLES or name in map(
+            table.find, self.source.hints.pool
+        )
+        is_number = table.is_numeric(name)
+        if not (is_named or is_sure) and (
+            kind in names.STATES or (is_number and names.may_be_result(name))
+        ):
+            return False
+        has_trials = bool(named(table, names.TRIALS)) and not self.source.logs and not self._seeds
+        is_tried = (
+            has_trials and is_number and names.may_be_metric(name) and kind not in names.TRIALS
+        )
+        has_seed_twice = 0 < self._seeds < len(runs)
+        cells = sample(table.cells(name))
+        if len(set(cells)) == len(cells) > 100 and not (
+            is_named or is_sure or is_tried or has_seed_twice
+        ):
+            return False  # It names each row. In a large table, this spares the work below.
+        if not varies_within(codes := table.codes(name)[runs.row], runs.cell):
+            return False
+        if is_sure or is_tried or names.is_hyperparameter(name):
+            return not _is_scheduled(self.source, name, runs)
+        groups = count(runs.cell, codes)
+        repeats, is_paired = 3 * groups <= 2 * len(runs), are_paired(runs)
+        if is_named:  # A value that each run has for itself may be a path, or a job's number.
+            return repeats or (is_number and not is_paired)
+        if has_seed_twice and self._seeds < count(runs.cell, runs.seed, codes):
+            return repeats or count(codes) < groups  # It tells a seed's rows apart.
+        if is_paired and not varies_within(codes, joint(runs.task, runs.seed)):  # Pairs share it.
+            return False
+        return repeats and _sorts_the_scores(codes, runs)
 
 
 def _is_scheduled(source: Source, name: str, runs: Runs) -> bool:

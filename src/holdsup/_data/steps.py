@@ -1,5 +1,6 @@
 """From training curves to one score a run, taken where all the runs had trained alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -7,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from holdsup._data.hints import At
-from holdsup._data.runs import FINISHED, LOST, NONE, Curve, Indices, Mask, Runs, split
+from holdsup._data.runs import FINISHED, LOST, Curve, Mask, Runs, split, varies_within
 from holdsup._errors import HoldsupError
-from holdsup._stats import Floats
+from holdsup._stats import FEWEST_RUNS, Floats
 from holdsup._text import listed, plural
 
 _ALIKE = 0.05  # Ends that differ by less than this share are the same, as for episodes in RL.
 _SHARED = 0.8  # A step that all runs logged is preferred, if it is this far on or further.
+_BY_DESIGN = 0.25  # If over this share of each arm ends early, that is early stopping.
 
 
 class Scored(NamedTuple):
@@ -26,64 +28,100 @@ class Scored(NamedTuple):
 
 def scored_at(runs: Runs, at: At, higher_is_better: bool) -> Scored:
     """Give each run its score. One that did not get as far as the others is lost."""
-    if not (lengths := [len(curve.steps) for curve in runs.curves if len(curve.steps)]):
+    lengths = np.array([len(curve.steps) for curve in runs.curves])
+    if not lengths.any():
         return Scored(runs, "")
-    ends = np.array([curve.steps[-1] if len(curve.steps) else np.nan for curve in runs.curves])
-    has_diverged = np.array([not np.isfinite(curve.values[-1:]).all() for curve in runs.curves])
+    ends, finals = np.array([_last_point(curve) for curve in runs.curves]).T
+    has_diverged = ~np.isfinite(finals)
     limits, is_short = np.full(len(runs), np.inf), np.zeros(len(runs), dtype=bool)
     if isinstance(at, float):
         limits[:], is_short = at, ends < at
-    elif at != "last" and max(lengths) > 1:
-        for task in split(runs.task):
-            if len(whole := task[runs.is_finished[task] & ~has_diverged[task]]):
-                arms = [ends[whole[each]] for each in split(runs.arm[whole])]
-                planned = min(_planned_end(each, None if at else ends[task]) for each in arms)
-                is_short[task] = ends[task] < planned - _ALIKE * abs(planned)
-                reached = [runs.curves[k] for k in whole if not is_short[k]]
-                # For its best, a run may stop early, but no arm gets longer to find it.
-                limits[task] = min(map(max, arms)) if at else _common_step(reached)
-        limits[has_diverged & (at is None)] = np.inf
+    for task in split(runs.task) if not isinstance(at, float) else ():
+        is_short[task] = _broke_off([runs.curves[k] for k in task], ends[task])
+        whole = task[runs.is_finished[task] & ~has_diverged[task] & ~is_short[task]]
+        if len(whole) and at != "last" and lengths.max() > 1:
+            arms = [whole[each] for each in split(runs.arm[whole])]
+            # An arm that is too small for a test must not cut the others short.
+            large = [each for each in arms if len(each) >= FEWEST_RUNS]
+            by_arm = [ends[each] for each in (large if len(large) > 1 else arms)]
+            is_short[task] |= ends[task] < _least_end(by_arm, None if at else ends[task])
+            reached = [runs.curves[k] for k in whole if not is_short[k]]
+            # For its best, a run may stop early, but no arm gets longer to find it.
+            limits[task] = min(map(max, by_arm)) if at else _common_step(reached)
+    limits[has_diverged & (at is None)] = np.inf
 
     sign = -1 if higher_is_better else 1
     limited = zip(runs.curves, limits.tolist(), strict=True)
-    chosen = np.array([_choose(curve, limit, at, sign) for curve, limit in limited])
-    is_scored = runs.is_finished & (chosen != NONE) & (has_diverged | ~is_short)
-    if isinstance(at, float) and runs.is_finished.any() and not is_scored.any():
-        first = min(curve.steps[0] for curve in runs.curves if len(curve.steps))
-        raise HoldsupError(
-            f"No run spans step {_shown(at)}. "
-            f"Give --at with one from {_shown(first)} to {_shown(np.nanmax(ends))}."
-        )
-    step, score = np.full((2, len(runs)), np.nan)
-    for run in np.flatnonzero(is_scored).tolist():
-        steps, values, _ = runs.curves[run]
-        step[run], score[run] = steps[chosen[run]], values[chosen[run]]
+    step, score = np.array([_chosen_point(curve, x, at, sign) for curve, x in limited]).T
+    is_scored = runs.is_finished & ~np.isnan(step) & (has_diverged | ~is_short)
     status = np.where(is_scored, FINISHED, np.maximum(runs.status, LOST))
-    runs = replace(runs, score=score, status=status)
-    went_on = is_scored & (ends > limits)
+    runs, went_on = replace(runs, score=score, status=status), is_scored & (ends > limits)
     if isinstance(at, float):
+        if not is_scored.any():
+            first = min(curve.steps[0] for curve in runs.curves if len(curve.steps))
+            raise HoldsupError(
+                f"No run spans step {_shown(at)}. "
+                f"Give --at with one from {_shown(first)} to {_shown(np.nanmax(ends))}."
+            )
         which = "" if (step[is_scored] == at).all() else "its last score up to "
         return Scored(runs, f"each at {which}step {_shown(at)}")
     if went_on.any():
-        _require_steps(runs, chosen)
+        if not all(curve.has_steps for curve in runs.curves if len(curve.steps)):
+            raise _unlike("The runs have different numbers of scores, and their logs name no steps")
+        if np.isnan(step[lengths > 0]).any():
+            raise _unlike("Some runs have their first score after others have ended")
+        runs = replace(runs, final=None if at else finals)
         return Scored(runs, *_cut(runs, limits[went_on], ends, went_on, at))
-    lengths = [len(runs.curves[k].steps) for k in np.flatnonzero(is_scored).tolist()] or lengths
-    count = plural(max(lengths), "step")
-    if min(lengths) < max(lengths):
-        count = f"{min(lengths):,} to {count}"
-    return Scored(runs, f"each at its {at or 'last'} of {count}" if max(lengths) > 1 else "")
+    lengths = lengths[is_scored] if is_scored.any() else lengths
+    count = plural(int(lengths.max()), "step")
+    if np.ptp(lengths):
+        count = f"{lengths.min():,} to {count}"
+    return Scored(runs, f"each at its {at or 'last'} of {count}" if lengths.max() > 1 else "")
 
 
-def _planned_end(ends: Floats, of_all_arms: Floats | None) -> float:
-    """Where an arm's runs were meant to end: where most do, or the last if another ends there too.
+def require_equal_training(runs: Runs, axes: Sequence[Floats]) -> None:
+    """Refuse final scores if, by each of these measures, one arm trained longer than another."""
 
-    If they stop all over, as with early stopping, it is where the first does.
+    def differs(steps: Floats) -> bool:
+        tasks = (steps[each] for each in split(runs.task))
+        return not varies_within(steps, runs.cell) and any(
+            np.ptp(x) > _ALIKE * x.max() for x in tasks
+        )
+
+    if len(runs) and axes and all(map(differs, axes)):
+        raise _unlike("The arms were scored after different numbers of steps")
+
+
+def _last_point(curve: Curve) -> tuple[float, float]:
+    return (curve.steps[-1], curve.values[-1]) if len(curve.steps) else (np.nan, np.nan)
+
+
+def _broke_off(curves: list[Curve], ends: Floats) -> Mask:
+    """Whether each run's scores gave way to blanks or a traceback, where others' go on."""
+    silent = np.array([curve.broke_before for curve in curves])
+    if not (silent > ends).any():
+        return np.zeros(len(ends), dtype=bool)
+    steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+    return np.searchsorted(steps, silent, "right") > np.searchsorted(steps, ends, "right")
+
+
+def _least_end(by_arm: list[Floats], every: Floats | None) -> float:
+    """A run that ends before this was cut short.
+
+    An arm was meant to reach its last end if another of `every` run ends there too, or else the end
+    that most of its runs have.
     """
-    middle = float(np.median(ends))
-    if of_all_arms is not None and np.count_nonzero(of_all_arms == ends.max()) > 1:
-        return float(ends.max())
-    is_usual = np.abs(ends - middle) <= _ALIKE * abs(middle)
-    return middle if 2 * is_usual.sum() > len(ends) else float(ends.min())
+
+    def planned(ends: Floats) -> float:
+        if every is not None and np.count_nonzero(every == ends.max()) > 1:
+            return float(ends.max())
+        middle = float(np.median(ends))
+        is_usual = np.abs(ends - middle) <= _ALIKE * abs(middle)
+        return middle if 2 * is_usual.sum() > len(ends) else float(ends.min())
+
+    least = min(map(planned, by_arm)) * (1 - _ALIKE)
+    stop_early = all(np.mean(ends < least) > _BY_DESIGN for ends in by_arm)
+    return float(min(map(min, by_arm))) if stop_early else least
 
 
 def _common_step(curves: list[Curve]) -> float:
@@ -97,23 +135,17 @@ def _common_step(curves: list[Curve]) -> float:
     return first if last > first + _ALIKE * abs(first) else np.inf
 
 
-def _choose(curve: Curve, limit: float, at: At, sign: int) -> int:
-    """The index of the score to judge. The best is among the finite ones."""
-    last = int(np.searchsorted(curve.steps, limit, "right")) - 1
-    losses = sign * curve.values[: last + 1]
-    if at != "best" or not np.isfinite(losses).any():
-        return last
-    return int(np.where(np.isfinite(losses), losses, np.inf).argmin())
+def _chosen_point(curve: Curve, limit: float, at: At, sign: int) -> tuple[float, float]:
+    """The step and the score to judge. The best is among the finite scores."""
+    curve = curve.take(slice(np.searchsorted(curve.steps, limit, "right")))
+    if at != "best" or not np.isfinite(curve.values).any():
+        return _last_point(curve)
+    best = np.where(np.isfinite(curve.values), sign * curve.values, np.inf).argmin()
+    return curve.steps[best], curve.values[best]
 
 
-def _require_steps(runs: Runs, chosen: Indices) -> None:
-    if not all(curve.has_steps for curve in runs.curves if len(curve.steps)):
-        cause = "The runs have different numbers of scores, and their logs name no steps"
-    elif ((chosen == NONE) & np.array([len(curve.steps) > 0 for curve in runs.curves])).any():
-        cause = "Some runs have their first score after others have ended"
-    else:
-        return
-    raise HoldsupError(f"{cause}. If each run's own last score is a fair one, give --at last.")
+def _unlike(cause: str) -> HoldsupError:
+    return HoldsupError(f"{cause}. If each run's own last score is a fair one, give --at last.")
 
 
 def _cut(runs: Runs, limits: Floats, ends: Floats, went_on: Mask, at: At) -> tuple[str, str]:

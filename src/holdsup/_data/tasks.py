@@ -26,7 +26,7 @@ def numbered(runs: Runs) -> Runs:
 
 def without_losses(runs: Runs, warnings: list[ReportWarning]) -> Runs:
     """Among scores that improve upwards, a task such as "Wiki ppl" would count the wrong way."""
-    kept = np.array([not _LOSSES & set(names.words(task or "")) for task in runs.tasks])
+    kept = np.array([_LOSSES.isdisjoint(names.words(task or "")[-1:]) for task in runs.tasks])
     if kept.all() or not kept.any():
         return runs
     tasks = np.array(runs.tasks)

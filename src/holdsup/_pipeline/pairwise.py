@@ -72,6 +72,7 @@ class Pairwise:
             *scores,
             seeds=sample.seeds,
             lost=(lost[0], lost[1]),
+            final_means=[] if self.by_ranks else self._pairing.final_means(question.task, *arms),
             are_summaries=reading.is_summarised,
         )
         c.over_tasks, c.trials = reading.is_over_tasks, reading.trials

@@ -15,11 +15,12 @@ def judge_finished(
     *,
     seeds: Sequence[int | str] | None = None,
     lost: tuple[int, int] = (0, 0),
+    final_means: Sequence[float | None] = (),
     are_summaries: bool = False,
 ) -> Comparison:
     """Summaries show no skew, so they are taken to be of normal scores."""
     c = judge(question, baseline, idea, seeds=seeds)
-    c.lost, c.by_ranks = lost, question.by_ranks
+    c.lost, c.by_ranks, c.final_means = lost, question.by_ranks, list(final_means)
     if c.effect == "inconclusive" and c.interval and c.interval[0] == c.interval[1]:
         c.interval = None  # So few runs may all be alike by chance.
     if c.effect == "inconclusive" or c.delta is None:
@@ -27,6 +28,8 @@ def judge_finished(
     limit: Limit | None = None
     if _winner_lost_more(c):
         limit = "lost"
+    elif _is_reversed_at_the_end(c):
+        limit = "steps"
     elif not (are_summaries or c.by_ranks) and (needed := _runs_against_skew(question, c)):
         limit, c.seeds_needed = "skew", needed
     if limit:
@@ -41,6 +44,14 @@ def _winner_lost_more(c: Comparison) -> bool:
     arms = zip((c.baseline_scores, c.idea_scores), (c.n_baseline, c.n_idea), c.lost, strict=True)
     baseline, idea = ((divergences(scores) + lost) / (n + lost) for scores, n, lost in arms)
     return idea > baseline if c.effect == "helps" else baseline > idea and c.lost[0] > 0
+
+
+def _is_reversed_at_the_end(c: Comparison) -> bool:
+    """A run that is stopped in mid-schedule is at a disadvantage, so a lead must last."""
+    if len(c.final_means) != 2 or c.effect == "no_gain":
+        return False
+    baseline, idea = (mean or 0.0 for mean in c.final_means)
+    return (idea - baseline) * (c.delta or 0) <= 0
 
 
 def _runs_against_skew(question: Question, c: Comparison) -> int | None:

@@ -95,6 +95,10 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
             f"Run each arm at least {FEWEST_RUNS} times; {FEWEST_FOR_SIGN_FLIP} shared seeds allow "
             "an exact test."
         )
+    if "steps" in limits:
+        steps.append(
+            "Give --at last to judge each run at its own end, or --at with the step that matters."
+        )
     if "lost" in limits:
         steps.append(
             "Run the lost seeds again. If they were lost for a cause outside the run, such as "

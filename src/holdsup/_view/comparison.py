@@ -25,8 +25,9 @@ _AGAINST_A_RIVAL = {"helps": "idea wins", "hurts": "idea loses", "no_gain": "no 
 _LIMITS = {
     "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
     "divergence": "diverged runs put that in doubt",
-    "lost": "that leaves out lost runs, and the arm that is ahead lost more of them",
-    "skew": "so few runs may have missed a rare one that would change that",
+    "lost": "the arm that is ahead lost more runs, which may have diverged",
+    "skew": "a rare outlier, which so few runs can miss, could undo that",
+    "steps": "at the runs' own last steps the other arm is ahead",
     "tuning": "more tuning could change that",
     "multiplicity": "that does not survive the correction for several comparisons",
 }
@@ -116,13 +117,11 @@ class ComparisonView:
         """As "8 paired seeds" or "4 runs against 5, unpaired"."""
         c = self.c
         if c.trials and not c.over_tasks:
-            searches = (
-                f"{c.n_idea:,} paired" if c.paired else f"{c.n_idea:,} against {c.n_baseline:,}"
-            )
-            return f"{searches} searches"
+            searches = f"{c.n_idea:,} {'paired ' * c.paired}search{'es' * (c.n_idea != 1)}"
+            return searches if c.paired else f"{searches} against {c.n_baseline:,}"
         if c.paired:
             return plural(c.n_idea, "task" if c.over_tasks else "paired seed")
-        return f"{plural(c.n_idea, 'run')} against {c.n_baseline}, unpaired"
+        return f"{plural(c.n_idea, 'run')} against {c.n_baseline:,}, unpaired"
 
     @property
     def test(self) -> str | None:

@@ -38,7 +38,7 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
             f"on tuning seeds, {c.idea} ended in NaN or infinity {c.runoff_diverged[1]} times "
             f"and {c.baseline} {c.runoff_diverged[0]}, at its chosen rate or lower ones.",
         )
-    if c.limited_by == "runs":
+    if c.limited_by == "runs" and not c.trials:
         warn("too_few_runs", f"a test needs at least {stats.FEWEST_RUNS} runs in each arm.")
     if c.test == "paired_t" and c.n_idea <= stats.MOST_FOR_SIGN_FLIP:
         warn(

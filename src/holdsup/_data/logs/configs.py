@@ -20,7 +20,7 @@ FILES = (
 """These are never logs. Any other small file is a config unless it holds results."""
 
 _SUFFIXES = ".json", ".yaml", ".yml", ".toml"
-_RESULTS = {"result", "results", "metrics", "stats", "summary", "state", "meta", "run", "info"}
+_RESULTS = {"result", "results", "metrics", "stats", "summary", "state", "meta", "info", "timing"}
 _MOST_KEYS, _MOST_BYTES = 1_000, 64_000
 
 
@@ -48,7 +48,11 @@ class Configs:
         is_sure = file.name in FILES
         if not file.is_file():
             return {}
-        if not is_sure and (file.stat().st_size > _MOST_BYTES or file.stem in _RESULTS):
+        if not is_sure and (
+            file.stat().st_size > _MOST_BYTES
+            or file.stem == "run"
+            or _RESULTS & {*names.words(file.stem)}
+        ):
             return {}
         try:
             config = read_settings(file)

@@ -36,7 +36,12 @@ def curves_of(table: Table, rows: Indices | None = None, *, is_history: bool = T
                 f"{table.source} is not the history of one run: it has no column of steps. To "
                 "compare it as a table, name it in place of its folder."
             )
-        return Curve.of(*(table.scores(column)[filled] for column in (name, *axes)))
+        values, *given = (table.scores(column) for column in (name, *axes))
+        found = Curve.of(values[filled], *(axis[filled] for axis in given))
+        used = [axis for axis in given if np.array_equal(axis[filled], found.steps)][:1]
+        return found._replace(
+            broke_before=max((np.fmax.reduce(axis[every]) for axis in used), default=0)
+        )
 
     return {name: partial(curve, name) for name in numeric}
 

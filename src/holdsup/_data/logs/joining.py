@@ -89,6 +89,6 @@ def _stays(setting: str) -> bool:
 
 
 def _joined(pieces: Sequence[Trace]) -> Trace:
-    steps, values, _ = zip(*(piece.curve for piece in pieces), strict=True)
+    steps, values, *_ = zip(*(piece.curve for piece in pieces), strict=True)
     curve = Curve(np.concatenate(steps), np.concatenate(values))
     return replace(pieces[-1], curve=curve).settled()

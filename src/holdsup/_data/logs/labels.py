@@ -90,7 +90,7 @@ def tasks(known: Columns, arm: str, hints: Hints) -> str | None:
     """The levels of the path that name tasks, for --by: "hop" in baseline/hop and ema/hop."""
     if hints.rows == "runs" or "task" in known:
         return None
-    settings = [known[name] for name in known if names.is_hyperparameter(name)]
+    settings = [known[name] for name in known if names.is_hyperparameter(name) or name == "seed"]
     found = []
     for name, values in known.items():
         pairs = set(zip(known[arm], values, strict=True))
@@ -111,7 +111,7 @@ def _are_counters(values: Sequence[str]) -> bool:
     """Whether names count repeats, as run_3 does, or 1, 2 and 3. With gaps, as 8 and 32, not."""
     kept = {_DATE.sub("", value).strip("-_ ") for value in values}
     found = [_COUNTER.fullmatch(value) for value in kept if not _AUTOMATIC.fullmatch(value)]
-    bare = [int(match["number"]) for match in found if match and not match["word"]]
+    bare = [int(match["number"]) for match in found if match and match[0].isdigit()]
     return all(found) and not (bare and max(bare) - min(bare) >= 2 * len(bare))
 
 
@@ -168,6 +168,9 @@ def arms(runs: Sequence[str], known: Columns, hints: Hints) -> list[str] | str:
     groups = [name for name in settings if len(set(known[name])) < len(set(runs))]
     sure = [name for name in settings if names.kind(name) in names.SURE_ARMS]
     is_named = all(by_path) and len(set(by_path)) > 1
+    sure += [
+        n for n in settings if not sure and names.kind(n) in names.ARMS and has_baseline(known[n])
+    ]
     are_groups = len(set(by_path)) < len(set(runs)) and not any(
         has_baseline(known[n]) for n in sure
     )

@@ -24,6 +24,11 @@ REPEATED = ReportWarning(
     message="a step has several values, and the last counts. That is right for a resumed run, and "
     "wrong if one log holds several runs, or a later score is of another model or other data.",
 )
+_SEVERAL = ReportWarning(
+    code="several_runs",
+    message="its log starts anew several times, and each part counts as a run. If they are folds "
+    "or stages of one run, put its seed or its number into the log's name.",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Trace:
 
     def settled(self) -> "Trace":
         """Drop the points that were overwritten, as when a run resumes from an earlier step."""
-        steps, values, _ = self.curve
+        steps, values, *_ = self.curve
         if not len(steps):
             return self
         stands = np.append(steps[:-1] < np.minimum.accumulate(steps[::-1])[::-1][1:], True)
@@ -59,18 +64,22 @@ class Trace:
     def runs(self) -> list["Trace"]:
         """Split a log to which several runs were appended: both steps and scores start anew.
 
-        A log that has a seed, or that a framework wrote, is one run that was begun again.
+        A log with a seed or a number of its own, or that a framework wrote, is one run.
         """
-        steps, values, has_steps = self.curve
+        steps, values, has_steps, _ = self.curve
         labels = map(names.kind, self.config)
         has_seed = names.split_seed(self.path.as_posix())[1] or names.SEEDS.intersection(labels)
-        if has_seed or self.format.is_framework or not (has_steps and len(steps)):
+        is_one = (
+            has_seed or self.format.is_framework or re.search(r"(run|[-_])\d{1,3}$", self.home.name)
+        )
+        if is_one or not (has_steps and len(steps)):
             return [self]
         is_anew = ~(np.abs(values[1:] - values[0]) >= np.abs(np.diff(values)))
         starts = 1 + np.flatnonzero((steps[1:] == steps[0]) & (steps[:-1] > steps[0]) & is_anew)
         parts = enumerate(np.split(np.arange(len(steps)), starts) if len(starts) else ())
         found = [
-            replace(self, path=self.path / f"run_{k}", curve=self.curve.take(x)) for k, x in parts
+            replace(self, path=self.path / f"run_{k}", curve=self.curve.take(x), doubts=[_SEVERAL])
+            for k, x in parts
         ]
         return found or [self]
 

@@ -82,15 +82,27 @@ def _without_side_files(traces: Sequence[Trace], hints: Hints) -> list[Trace]:
 
 
 def _lost(every: Sequence[Trace], runs: Sequence[Trace], root: Path) -> list[Trace]:
-    """The logs without a score that are named and written like those with one."""
+    """The logs without a score that lie where runs do, and are folders or are named like them."""
+    known = {(trace.path, trace.task) for trace in runs}
+    places = {(len(trace.path.parts), trace.task) for trace in runs}
+    kinds, paths = {trace.source for trace in runs}, {trace.path for trace in runs}
+    are_seeded = all(names.split_seed(trace.path.name)[1] for trace in runs)
 
-    def shape(trace: Trace) -> object:
-        name = "" if trace.format.is_framework else re.sub(r"\d+", "", trace.path.name)
-        return trace.format, len(trace.path.parts), name, trace.task
+    def is_a_run(trace: Trace) -> bool:
+        path, name = trace.path, trace.path.name
+        if (path, trace.task) in known or (len(path.parts), trace.task) not in places:
+            return False
+        if trace.format.is_framework or path != trace.home or path.is_dir():
+            return True
+        # seed3_args.json belongs to seed3.json.
+        is_side_file = any(
+            path.with_name(name[: x.end()]) in paths for x in re.finditer(r"\d+", name)
+        )
+        is_named = names.split_seed(name)[1] if are_seeded else re.search(r"\d", name)
+        return bool(is_named) and not is_side_file and trace.source in {"", *kinds}
 
-    shapes, known = set(map(shape, runs)), {(trace.path, trace.task) for trace in runs}
     empty = (x for x in every if not len(x.curve.steps) and x.path.is_relative_to(root))
-    return [x for x in empty if shape(x) in shapes and (x.path, x.task) not in known]
+    return list(filter(is_a_run, empty))
 
 
 def _source(traces: Sequence[Trace], root: Path, hints: Hints) -> Source:

@@ -9,7 +9,9 @@ import numpy as np
 
 from holdsup._data.logs.configs import read_settings
 from holdsup._data.logs.histories import curves_in
+from holdsup._data.logs.labels import arm_of
 from holdsup._data.logs.log import Format, Log
+from holdsup._data.names import split_seed
 from holdsup._data.runs import Curve
 from holdsup._data.tables.files import read_json, read_text
 from holdsup._errors import HoldsupError
@@ -41,14 +43,15 @@ def _read_sacred(run: Path, files: Sequence[Path], metric: str | None) -> list[L
 
 
 def _mlflow_run(file: Path) -> Path | None:
-    return file.parent if file.name == "meta.yaml" and _RUN_ID.fullmatch(file.parent.name) else None
+    is_run = file.name == "meta.yaml" and _RUN_ID.fullmatch(file.parent.name)
+    return file.parent if is_run and "lifecycle_stage: deleted" not in read_text(file) else None
 
 
 def _read_mlflow(run: Path, files: Sequence[Path], metric: str | None) -> list[Log]:
     about, experiment = read_settings(files[0]), run.parent / "meta.yaml"
-    if about.get("lifecycle_stage") == "deleted":
-        return [Log({}, state="pending")]
-    config = {name: read_text(file) for name, file in _files_in(run / "params").items()}
+    title = str(about.get("run_name", ""))
+    config = {"group": arm_of(title), "seed": split_seed(title)[1]}
+    config |= {name: read_text(file) for name, file in _files_in(run / "params").items()}
     if experiment.exists():
         config["experiment"] = str(read_settings(experiment).get("name"))
     curves = {name: partial(_points, file) for name, file in _files_in(run / "metrics").items()}
