@@ -52,7 +52,7 @@ def finished(
         found = f"Only {runs.arms[arms[0]]!r} has" if len(arms) else "No arm has"
         raise HoldsupError(
             f"{found} finished runs with a score in {listed(layout.scores)}. "
-            "A comparison needs two arms."
+            "A comparison needs two arms. A run that crashed or whose scores break off has none."
         )
     if keep.all():
         return runs, Counter()

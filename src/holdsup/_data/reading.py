@@ -91,6 +91,8 @@ def read(
     if layout.task and not hints.task and is_higher():
         runs = tasks.without_losses(runs, warnings)
     runs, lost = finished(runs, layout, warnings)
+    if hints.pool:
+        caveats.append(f"As asked, this pools the runs over {listed(hints.pool, 5)}.")
     if hints.ignore_lost and lost:
         caveats.append(f"As asked, this leaves out {plural(lost.total(), 'lost run')}.")
         lost.clear()
