@@ -1,135 +1,162 @@
-"""From training curves to one score a run, and to each arm's mean curve for plotting."""
+"""From training curves to one score a run, taken where all the runs had trained alike."""
 
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from holdsup._data.curves import Steps
 from holdsup._data.hints import At
-from holdsup._data.runs import NONE, Indices, Runs, split
-from holdsup._data.source import Source
+from holdsup._data.runs import FINISHED, LOST, Curve, Mask, Runs, split, varies_within
 from holdsup._errors import HoldsupError
-from holdsup._report import Band, ReportWarning
-from holdsup._stats import Floats
+from holdsup._stats import FEWEST_RUNS, Floats
 from holdsup._text import listed, plural
 
-_DRAWN_STEPS = 64
-_DRAWN_RUNS = 1_000
+_ALIKE = 0.05  # Ends that differ by less than this share are the same, as for episodes in RL.
+_SHARED = 0.8  # A step that all runs logged is preferred, if it is this far on or further.
+_BY_DESIGN = 0.25  # If over this share of each arm ends early, that is early stopping.
 
 
-@dataclass(frozen=True)
-class Curves:
-    rows: Runs
-    steps: Floats
-    members: list[Indices]
-    """For each run, its rows with a score, in order of their steps."""
-    at: At
-    chosen: Indices
-    """For each run, the row whose score is judged, or NONE."""
+class Scored(NamedTuple):
     runs: Runs
+    reading: str
+    """Which step was judged, such as "each at its last of 40 steps"."""
+    caveat: str = ""
+    """A sentence for the verdict, if some runs went on beyond that step."""
 
-    @classmethod
-    def of(cls, rows: Runs, found: Steps, at: At, higher_is_better: bool) -> "Curves":
-        every, steps = split(found.run), found.step
-        scored = (each[~rows.missing[each]] for each in every)
-        members = [each[np.argsort(steps[each], kind="stable")] for each in scored]
-        losses = -rows.score if higher_is_better else rows.score
-        chosen = np.array([_choose(each, steps, losses, at) for each in members], dtype=np.intp)
-        if not isinstance(at, str) and (chosen == NONE).all() and not rows.missing.all():
-            first, last = (_shown(end(steps[~rows.missing])) for end in (np.min, np.max))
+
+def scored_at(runs: Runs, at: At, higher_is_better: bool) -> Scored:
+    """Give each run its score. One that did not get as far as the others is lost."""
+    lengths = np.array([len(curve.steps) for curve in runs.curves])
+    if not lengths.any():
+        return Scored(runs, "")
+    ends, finals = np.array([_last_point(curve) for curve in runs.curves]).T
+    has_diverged = ~np.isfinite(finals)
+    limits, is_short = np.full(len(runs), np.inf), np.zeros(len(runs), dtype=bool)
+    if isinstance(at, float):
+        limits[:], is_short = at, ends < at
+    for task in split(runs.task) if not isinstance(at, float) else ():
+        is_short[task] = _broke_off([runs.curves[k] for k in task], ends[task])
+        whole = task[runs.is_finished[task] & ~has_diverged[task] & ~is_short[task]]
+        if len(whole) and at != "last" and lengths.max() > 1:
+            arms = [whole[each] for each in split(runs.arm[whole])]
+            # An arm that is too small for a test must not cut the others short.
+            large = [each for each in arms if len(each) >= FEWEST_RUNS]
+            by_arm = [ends[each] for each in (large if len(large) > 1 else arms)]
+            is_short[task] |= ends[task] < _least_end(by_arm, None if at else ends[task])
+            reached = [runs.curves[k] for k in whole if not is_short[k]]
+            # For its best, a run may stop early, but no arm gets longer to find it.
+            limits[task] = min(map(max, by_arm)) if at else _common_step(reached)
+    limits[has_diverged & (at is None)] = np.inf
+
+    sign = -1 if higher_is_better else 1
+    limited = zip(runs.curves, limits.tolist(), strict=True)
+    step, score = np.array([_chosen_point(curve, x, at, sign) for curve, x in limited]).T
+    is_scored = runs.is_finished & ~np.isnan(step) & (has_diverged | ~is_short)
+    status = np.where(is_scored, FINISHED, np.maximum(runs.status, LOST))
+    runs, went_on = replace(runs, score=score, status=status), is_scored & (ends > limits)
+    if isinstance(at, float):
+        if not is_scored.any():
+            first = min(curve.steps[0] for curve in runs.curves if len(curve.steps))
             raise HoldsupError(
-                f"No run spans step {_shown(at)}. Give --at with one from {first} to {last}."
+                f"No run spans step {_shown(at)}. "
+                f"Give --at with one from {_shown(first)} to {_shown(np.nanmax(ends))}."
             )
-        runs = rows.take(np.where(chosen == NONE, [each[0] for each in every], chosen))
-        return cls(rows, steps, members, at, chosen, replace(runs, missing=chosen == NONE))
+        which = "" if (step[is_scored] == at).all() else "its last score up to "
+        return Scored(runs, f"each at {which}step {_shown(at)}")
+    if went_on.any():
+        if not all(curve.has_steps for curve in runs.curves if len(curve.steps)):
+            raise _unlike("The runs have different numbers of scores, and their logs name no steps")
+        if np.isnan(step[lengths > 0]).any():
+            raise _unlike("Some runs have their first score after others have ended")
+        runs = replace(runs, final=None if at else finals)
+        return Scored(runs, *_cut(runs, limits[went_on], ends, went_on, at))
+    lengths = lengths[is_scored] if is_scored.any() else lengths
+    count = plural(int(lengths.max()), "step")
+    if np.ptp(lengths):
+        count = f"{lengths.min():,} to {count}"
+    return Scored(runs, f"each at its {at or 'last'} of {count}" if lengths.max() > 1 else "")
 
-    def reading(self, source: Source) -> str:
-        """Describe which step was judged, such as "each at its last of 40 steps"."""
-        if not isinstance(self.at, str):
-            is_exact = (self.steps[self.chosen[self.chosen != NONE]] == self.at).all()
-            return f"each at {'' if is_exact else 'its last score up to '}step {_shown(self.at)}"
-        lengths = [len(each) for each in self.members if len(each)]
-        fewest, most = source.points or (min(lengths), max(lengths))
-        count = plural(most, "step")
-        if fewest < most:
-            count = f"{fewest:,} to {count}"
-        return f"each at its {self.at} of {count}" if most > 1 else ""
 
-    def warnings(self, source: Source, metric: str) -> list[ReportWarning]:
-        found, task = [], self.rows.task
-        lasts = [each[-1] for each in self.members if len(each)]
-        ends = lasts if self.at == "best" else self.chosen[self.chosen != NONE].tolist()
-        counts = Counter((task[row], self.steps[row]) for row in ends)
-        # The most common final step of each task.
-        usual = dict(end for end, _ in reversed(counts.most_common()))
-        if odd := [row for row in ends if self.steps[row] != usual[task[row]]]:
-            others = [f"{self._name(source, row)} at {_shown(self.steps[row])}" for row in odd]
-            common = f"at {_shown(*usual.values())}" if len(usual) == 1 else "alike"
-            message = (
-                f"The runs' curves of {metric} end at different steps: {len(ends) - len(odd)} "
-                f"{common}, {listed(others, 5)}."
-            )
-            if isinstance(self.at, str):
-                message += (
-                    " Remove any that did not finish, or give --at with a step that all reached."
-                )
-            found.append(ReportWarning(code="unequal_steps", message=message))
-        if self.at == "best":
-            message = (
-                f"Each run's best step was chosen on {metric}, which is also judged. That flatters "
-                "every run, and most of all an arm that is noisier or is scored more often."
-            )
-            found.append(ReportWarning(code="best_on_metric", message=message))
-        return found
+def require_equal_training(runs: Runs, axes: Sequence[Floats]) -> None:
+    """Refuse final scores if, by each of these measures, one arm trained longer than another."""
 
-    def _name(self, source: Source, index: int) -> str:
-        rows = self.rows
-        if source.logs:
-            return source.table.where(rows.row[index])
-        seed = "" if rows.seed[index] == NONE else f" seed {rows.seeds[rows.seed[index]]}"
-        return f"{rows.arms[rows.arm[index]]}{seed}"
-
-    def bands(self, wanted: Collection[tuple[str, str | None]]) -> list[Band]:
-        """The mean and sd of each wanted (arm, task), over the steps that all its runs reached."""
-        runs: dict[tuple[str, str | None], list[Indices]] = {key: [] for key in wanted}
-        for each in (each for each in self.members if len(each) > 1):
-            key = self.rows.arms[self.rows.arm[each[0]]], self.rows.tasks[self.rows.task[each[0]]]
-            runs.get(key, []).append(each)
-        found = (self._band(*key, each[:_DRAWN_RUNS]) for key, each in runs.items() if each)
-        return [band for band in found if len(band.steps) > 1]
-
-    def _band(self, arm: str, task: str | None, runs: list[Indices]) -> Band:
-        first, last = (
-            way(self.steps[each[i]] for each in runs) for way, i in ((max, 0), (min, -1))
-        )
-        grid = self.steps[max(runs, key=len)]
-        grid = grid[(first <= grid) & (grid <= last)]
-        grid = grid[
-            np.unique(np.linspace(0, len(grid) - 1, min(len(grid), _DRAWN_STEPS)).astype(int))
-        ]
-        with np.errstate(all="ignore"):  # a diverged run makes the mean NaN, which needs no warning
-            scores = np.array([np.interp(grid, self.steps[r], self.rows.score[r]) for r in runs])
-            mean, deviation = scores.mean(axis=0), scores.std(axis=0, ddof=min(1, len(runs) - 1))
-        return Band(
-            arm=arm,
-            task=task,
-            steps=grid.tolist(),
-            mean=mean.tolist(),
-            deviation=deviation.tolist(),
+    def differs(steps: Floats) -> bool:
+        tasks = (steps[each] for each in split(runs.task))
+        return not varies_within(steps, runs.cell) and any(
+            np.ptp(x) > _ALIKE * x.max() for x in tasks
         )
 
+    if len(runs) and axes and all(map(differs, axes)):
+        raise _unlike("The arms were scored after different numbers of steps")
 
-def _choose(rows: Indices, steps: Floats, losses: Floats, at: At) -> int:
-    if at == "best" and len(rows):
-        return int(rows[np.where(np.isfinite(losses[rows]), losses[rows], np.inf).argmin()])
-    if not isinstance(at, str) and len(rows):
-        # A run that ended before this step is missing, unless it ended by diverging.
-        is_there = steps[rows[-1]] >= at or not np.isfinite(losses[rows[-1]])
-        rows = rows[(steps[rows] <= at) & is_there]
-    return int(rows[-1]) if len(rows) else NONE
+
+def _last_point(curve: Curve) -> tuple[float, float]:
+    return (curve.steps[-1], curve.values[-1]) if len(curve.steps) else (np.nan, np.nan)
+
+
+def _broke_off(curves: list[Curve], ends: Floats) -> Mask:
+    """Whether each run's scores gave way to blanks or a traceback, where others' go on."""
+    silent = np.array([curve.broke_before for curve in curves])
+    if not (silent > ends).any():
+        return np.zeros(len(ends), dtype=bool)
+    steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+    return np.searchsorted(steps, silent, "right") > np.searchsorted(steps, ends, "right")
+
+
+def _least_end(by_arm: list[Floats], every: Floats | None) -> float:
+    """A run that ends before this was cut short.
+
+    An arm was meant to reach its last end if another of `every` run ends there too, or else the end
+    that most of its runs have.
+    """
+
+    def planned(ends: Floats) -> float:
+        if every is not None and np.count_nonzero(every == ends.max()) > 1:
+            return float(ends.max())
+        middle = float(np.median(ends))
+        is_usual = np.abs(ends - middle) <= _ALIKE * abs(middle)
+        return middle if 2 * is_usual.sum() > len(ends) else float(ends.min())
+
+    least = min(map(planned, by_arm)) * (1 - _ALIKE)
+    stop_early = all(np.mean(ends < least) > _BY_DESIGN for ends in by_arm)
+    return float(min(map(min, by_arm))) if stop_early else least
+
+
+def _common_step(curves: list[Curve]) -> float:
+    """The last step that all reached. It is infinite if each may count with its own last."""
+    first, last = (float(end(curve.steps[-1] for curve in curves)) for end in (min, max))
+    if first == last:
+        return first
+    shared = reduce(np.intersect1d, (curve.steps for curve in curves))
+    if len(shared) and shared[-1] >= _SHARED * first:
+        return float(shared[-1])
+    return first if last > first + _ALIKE * abs(first) else np.inf
+
+
+def _chosen_point(curve: Curve, limit: float, at: At, sign: int) -> tuple[float, float]:
+    """The step and the score to judge. The best is among the finite scores."""
+    curve = curve.take(slice(np.searchsorted(curve.steps, limit, "right")))
+    if at != "best" or not np.isfinite(curve.values).any():
+        return _last_point(curve)
+    best = np.where(np.isfinite(curve.values), sign * curve.values, np.inf).argmin()
+    return curve.steps[best], curve.values[best]
+
+
+def _unlike(cause: str) -> HoldsupError:
+    return HoldsupError(f"{cause}. If each run's own last score is a fair one, give --at last.")
+
+
+def _cut(runs: Runs, limits: Floats, ends: Floats, went_on: Mask, at: At) -> tuple[str, str]:
+    step = f"step {_shown(limits[0])}, " if len(set(limits)) == 1 else ""
+    where = f"{step}the last step that all runs reached"
+    if at == "best":
+        where = f"its best up to {step}the last step that all arms reached"
+    arms = listed([runs.arms[arm] for arm in np.unique(runs.arm[went_on])], 4)
+    beyond = f"runs of {arms} went on, to step {_shown(ends[went_on].max())}"
+    return f"each at {where}", f"Each run counts at {where}; {beyond}."
 
 
 def _shown(step: float) -> str:
-    return f"{step:.12g}"
+    return f"{step:,.10g}"

@@ -38,7 +38,7 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
             f"on tuning seeds, {c.idea} ended in NaN or infinity {c.runoff_diverged[1]} times "
             f"and {c.baseline} {c.runoff_diverged[0]}, at its chosen rate or lower ones.",
         )
-    if c.limited_by == "runs":
+    if c.limited_by == "runs" and not c.trials:
         warn("too_few_runs", f"a test needs at least {stats.FEWEST_RUNS} runs in each arm.")
     if c.test == "paired_t" and c.n_idea <= stats.MOST_FOR_SIGN_FLIP:
         warn(
@@ -52,7 +52,7 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
             f"{c.n_idea} pairs cannot show a seed that behaves unlike the rest. The verdict "
             "assumes that the noise is about normal.",
         )
-    if c.paired and c.test not in (None, "skewed_t"):
+    if c.paired and c.test not in (None, "skewed_t", "sign"):
         baseline, idea = counted_scores(c)
         if stats.is_skewed(idea - baseline):
             warn(
