@@ -265,7 +265,7 @@ def test_a_repeated_search_is_judged_by_its_best_trials_on_validation(tmp_path, 
     (c,) = report["comparisons"]
     assert sorted(c["baseline_scores"]) == sorted(FINAL["baseline"])
     assert sorted(c["idea_scores"]) == pytest.approx(sorted(np.add(FINAL["idea"], 0.05)))
-    assert c["effect"] == "hurts" and "a search of 3 trials" in report["summary"]
+    assert c["effect"] == "hurts" and "searches of 3 trials" in report["summary"]
     assert audit(put(tmp_path / "report.json", report)).warnings == []
     with pytest.raises(HoldsupError, match="Give --tune-on val_loss"):
         compare(path, metric="test_loss", search=column)
@@ -561,3 +561,12 @@ def test_timings_and_machines_beside_a_run_are_no_settings(tmp_path):
         put(folder / "train_results.json", {"steps_per_second": index % 5})
         put(folder / "env.json", {"gpu_type": "ab"[index % 6 // 3], "final_lr": index})
     assert scores(compare(root, metric="val_loss")) == FINAL
+
+
+def test_a_note_or_a_row_of_units_is_no_lost_run(tmp_path):
+    long = csv("method,seed,val_loss", each_run()) + "Measured in May"
+    wide = csv(
+        "seed,baseline,idea", [("(id)", "", ""), *zip(range(6), *FINAL.values(), strict=True)]
+    )
+    for text in long, wide:
+        assert judged([put(tmp_path / "a.csv", text)]).lost == (0, 0)

@@ -8,6 +8,7 @@ from scipy import stats
 from holdsup import compare
 from holdsup._protocol import multiple_comparisons
 from holdsup._protocol.judge import Question, judge
+from holdsup._protocol.margin import Margin
 from holdsup._render import export
 
 NOISE = np.array([-1.5, -1.0, -0.5, -0.2, 0.2, 0.5, 1.0, 1.5])
@@ -17,6 +18,14 @@ def arms(margin=0, **gaps):
     columns = {name: 10 + NOISE + gap for name, gap in gaps.items()}
     table = {"seed": range(8), "baseline": [10.0] * 8, **columns}
     return compare(table, metric="loss", margin=margin)
+
+
+def corrected(margin=0, **gaps):
+    """Holm's correction alone. `compare` also allows for skew, which would decide these first."""
+    question = Question("loss", False, "baseline", "idea", Margin.parse(margin))
+    results = [judge(question, [10.0] * 8, 10 + NOISE + gap) for gap in gaps.values()]
+    multiple_comparisons.correct(results)
+    return results
 
 
 def tasks(rng, gaps, runs):
@@ -29,8 +38,8 @@ def tasks(rng, gaps, runs):
 
 
 def test_holm_withdraws_what_only_stands_alone():
-    assert arms(a=-1).comparisons[0].effect == "helps"
-    a, b, c = arms(a=-1, b=0, c=5).comparisons
+    assert corrected(a=-1)[0].effect == "helps"
+    a, b, c = corrected(a=-1, b=0, c=5)
     assert (c.p_value, c.p_adjusted, c.effect) == (2 / 256, 3 * 2 / 256, "hurts")
     assert (a.p_adjusted, a.effect, a.limited_by) == (2 * 12 / 256, "inconclusive", "multiplicity")
     assert a.seeds_needed == 14  # ((2.394 + 0.842) × 1.006)² + 2.394² / 2, at a level of 0.05 / 3
@@ -38,8 +47,8 @@ def test_holm_withdraws_what_only_stands_alone():
 
 
 def test_the_correction_also_holds_at_the_margin():
-    assert arms(margin=4, a=-5).comparisons[0].effect == "helps"
-    a = arms(margin=4, a=-5, b=0).comparisons[0]
+    assert corrected(margin=4, a=-5)[0].effect == "helps"
+    a = corrected(margin=4, a=-5, b=0)[0]
     assert a.p_adjusted == 2 * 2 / 256
     assert (a.effect, a.limited_by) == ("inconclusive", "multiplicity")
 

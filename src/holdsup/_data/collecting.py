@@ -25,6 +25,8 @@ def collect(table: Table, layout: Layout, warnings: list[ReportWarning]) -> Runs
     keep = ~_summary_rows(table, layout, warnings)
     tasks, task = _groups(table, layout.task, keep, warnings, {})
     arms, arm = _groups(table, layout.arm, keep, warnings, _of_a_flag(table, layout.arm))
+    if layout.arm is None:  # A row without any score, such as one of units, is no run.
+        keep &= ~np.all([table.blank(name) for name in layout.scores], axis=0)
     row = np.flatnonzero(keep & (arm != NONE) & (task != NONE))
     if layout.arm is None:
         arms, arm = layout.scores, np.repeat(np.arange(len(layout.scores)), len(row))
@@ -59,6 +61,8 @@ def finished(
     # A seed that finished when it was run again did not fail for the idea's sake.
     seeds = joint(runs.cell, runs.seed)
     lost &= (runs.seed == NONE) | ~np.isin(seeds, seeds[keep])
+    # A note below a table looks like an arm with a single run, which has no seed and no score.
+    lost &= (runs.seed != NONE) | (np.bincount(runs.arm)[runs.arm] > 1)
     cells = zip(runs.arm[lost], runs.task[lost], strict=True)
     counts = Counter((runs.arms[arm], runs.tasks[task]) for arm, task in cells)
     absent, made = (np.bincount(x, minlength=len(runs.arms)) for x in (runs.arm[~keep], runs.arm))

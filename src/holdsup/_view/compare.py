@@ -36,7 +36,7 @@ def sentence(comparisons: Sequence[Comparison]) -> str:
             f"{plural(first.trials, 'trial')} may be luck."
         )
     if first.trials:
-        scope += f" This is about the best that a search of {plural(first.trials, 'trial')} finds."
+        scope += f" This verdict is for searches of {plural(first.trials, 'trial')}."
     if len(comparisons) == 1:
         return f"{ComparisonView(first).finding(first.idea, first.baseline)}.{scope}"
     parts = [f"{idea} {outcome}" for idea, outcome in outcomes(comparisons).items()]
