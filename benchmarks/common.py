@@ -59,16 +59,16 @@ class Results:
         saved = self.saved()
         if key in saved:
             return saved[key]
-        return self._save(key, measure(*arguments))
+        return self.save(key, measure(*arguments))
 
     def each(self, pool, measure, cases, *more):
         """As `once` for each case, which is a tuple of arguments, on a pool of processes."""
         saved, keys = self.saved(), {f"{measure.__name__}{case}": case for case in cases}
         missing = {k: pool.submit(measure, *x, *more) for k, x in keys.items() if k not in saved}
-        saved |= {key: self._save(key, future.result()) for key, future in missing.items()}
+        saved |= {key: self.save(key, future.result()) for key, future in missing.items()}
         return [saved[key] for key in keys]
 
-    def _save(self, key, value):
+    def save(self, key, value):
         line = json.dumps({"key": key, "value": value})
         if self._digest_of_code() != self._code:
             raise SystemExit(f"The code changed while {key!r} was measured. Run it again.")

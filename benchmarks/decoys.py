@@ -5,7 +5,7 @@
     python benchmarks/decoys.py --studies 0      # only show what has been run
 
 A run can be stopped and continued, and several can share the seeds (--every and --skip). A track's
-table is published once all its studies are done. The studies of one seed share its stored baseline.
+table is published once all its studies are done.
 """
 
 import argparse
@@ -15,17 +15,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from common import UNMEASURED, Results, share, table
+from lockstep import in_lockstep
 
 from holdsup._options.ideas import RunOptions
 from holdsup._pipeline.ideas import IdeaSubject
 from holdsup._pipeline.planning import plan_for
 from holdsup._protocol.rules import WINS
-from holdsup._protocol.study import study
 from holdsup._protocol.verdict import verdict_of
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.ideas import IdeaRunner
@@ -159,8 +158,16 @@ FULL_RUN = {
 
 
 class PlantedRunner(IdeaRunner):
-    case: Case
-    track: str
+    def __init__(self, preflight, bench, case, track):
+        super().__init__(preflight, bench)
+        self.case, self.track, self._counts = case, track, {}
+
+    def count(self, requests):
+        """No knob here changes an arm's FLOPs, so one count serves every study."""
+        arms = tuple((request.arm.key, request.arm.step_multiplier) for request in requests)
+        if arms not in self._counts:
+            self._counts[arms] = super().count(requests)
+        return self._counts[arms]
 
     def train(self, requests):
         def moved(request):
@@ -188,33 +195,35 @@ def twin_table(seed, folder):
     return path
 
 
-@cache
-def cached_preflight(options, executor):
-    return preflight_of(options, executor, PreflightOptions(options.engine))
-
-
-def conduct(name, track, seed, executor, folder):
+def options_for(name, track, seed, folder):
+    """A study's options, with seed 0 unless its seed decides how the rows are split."""
     case = CASES[name]
     options = RunOptions(f"{IDEAS}:{case.ideas[seed % len(case.ideas)]}", track=track)
     options = replace(options, store=folder, progress=False, **case.options)
     if name == "twins":
         path, other = twin_table(seed, folder), f"{IDEAS}:OtherTwin"
         options = replace(options, track=path, target="y", baseline=other)
-    # One preflight serves every study seed, unless that seed decides how the rows are split.
-    preflight_seed = seed if name == "twins" or track == "vision" else 0
-    preflight = cached_preflight(replace(options, seed=preflight_seed), executor)
+    return replace(options, seed=seed if name == "twins" or track == "vision" else 0)
+
+
+def conduct(case, track, options, seeds, executor):
+    """Yield the key and the result of each study. `seeds` holds their seeds by key."""
+    preflight = preflight_of(options, executor, PreflightOptions(options.engine))
     with ExitStack() as cleanup:
-        subject = IdeaSubject(replace(options, seed=seed), Bench(options, executor, cleanup))
-        subject.preflight = preflight
-        runner = PlantedRunner(preflight, subject.bench)
-        runner.case, runner.track = case, track
-        spec = replace(subject.spec(plan_for([subject])), measures_speed_up=False)
-        found = study(spec, runner)
+        bench, specs = Bench(options, executor, cleanup), {}
+        for key, seed in seeds.items():
+            subject = IdeaSubject(replace(options, seed=seed), bench)
+            subject.preflight = preflight
+            specs[key] = replace(subject.spec(plan_for([subject])), measures_speed_up=False)
+        runner = PlantedRunner(preflight, bench, case, track)
+        for key, found in in_lockstep(specs, runner):
+            yield key, figures_of(found, specs[key].rules.protocol)
+
+
+def figures_of(found, protocol):
     main = found.comparisons[0]
     return {
-        "verdict": verdict_of(
-            spec.rules.protocol, "absent", "absent", found.comparisons, found.arms
-        ),
+        "verdict": verdict_of(protocol, "absent", "absent", found.comparisons, found.arms),
         "limited_by": main.limited_by,
         "change": main.delta and main.delta / abs(main.baseline_mean),
         "regret": [regret and regret / abs(main.baseline_mean) for regret in main.regret],
@@ -227,8 +236,8 @@ def studies_of(track, names, seeds):
     """The case and the seed of each study, by its key among the saved results."""
     return {
         f"{track} {name} {seed}": (name, seed)
-        for index, seed in enumerate(seeds)
         for name in names
+        for index, seed in enumerate(seeds)
         if index < CASES[name].studies
     }
 
@@ -237,11 +246,14 @@ def run(options, studies, seeds, results):
     deadline = time.monotonic() + 60 * options.minutes
     folder = Path(options.folder).absolute()
     folder.mkdir(parents=True, exist_ok=True)
+    groups, saved = defaultdict(dict), results.saved()
+    for key, (name, seed) in studies.items():
+        if seed in seeds[options.skip :: options.every] and key not in saved:
+            groups[name, options_for(name, options.track, seed, folder)][key] = seed
     with idea_workers(RunOptions("", workers=options.workers)) as executor:
-        for current in seeds[options.skip :: options.every]:
-            for key, (name, seed) in studies.items():
-                if seed == current:
-                    results.once(key, conduct, name, options.track, seed, executor, folder)
+        for (name, shared), group in groups.items():
+            for key, figures in conduct(CASES[name], options.track, shared, group, executor):
+                results.save(key, figures)
             if time.monotonic() > deadline:
                 return
 
@@ -266,7 +278,7 @@ def summary(track, finished):
     if decoys := {(n, seed): result for (n, seed), result in finished.items() if n in DECOYS}:
         total = row("**All of those**", "", list(decoys.values()))
         yield table(["Decoy", *header], [*rows(DECOYS), total])
-        # The studies of a seed share a baseline, and so its luck. Only seeds are independent.
+        # The studies of a seed share their trials' luck. Only seeds are independent.
         seeds = {seed for _, seed in decoys}
         fooled = {seed for (_, seed), result in decoys.items() if result["verdict"] in WINS}
         yield f"Seeds with any of those certified: {share(len(fooled), len(seeds))}."
@@ -284,7 +296,7 @@ def main():
     parser.add_argument("--first", type=int, default=FIRST_SEED, help="the first study seed")
     parser.add_argument("--every", type=int, default=1, help="take one seed in so many")
     parser.add_argument("--skip", type=int, default=0, help="leave out the first so many")
-    parser.add_argument("--minutes", type=float, default=math.inf, help="start no seed after this")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="start no case after this")
     parser.add_argument("--only", help=f"some of {','.join(CASES)}")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--folder", type=Path, default=Path(".holdsup/decoys"))
@@ -298,7 +310,9 @@ def main():
     seeds = range(options.first, options.first + (options.studies or count))
     studies = studies_of(track, names, seeds)
     method = "evidence.md#decoys-and-planted-gains"
-    results = Results(__file__, method, uses=[IDEAS], ignoring=UNMEASURED)
+    results = Results(
+        __file__, method, uses=[IDEAS, IDEAS.with_name("lockstep.py")], ignoring=UNMEASURED
+    )
     if options.studies != 0:
         run(options, studies, seeds, results)
     saved = results.saved()
