@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class BadNumberError(Exception):
         self.index, self.reason = index, reason
 
 
+@lru_cache(maxsize=16 * _SAMPLE)  # Several readers look at the same sample of each column.
 def is_number(cell: str) -> bool:
     plain = _plain(cell)
     return bool(_POINT.fullmatch(plain) or _COMMA.fullmatch(plain))
@@ -45,7 +47,7 @@ def is_number(cell: str) -> bool:
 def is_blank(cells: Cells) -> NDArray[np.bool_]:
     blank: NDArray[np.bool_] = cells == ""
     # Test only short cells for words such as "n/a", which saves time as most numbers are longer.
-    short = np.flatnonzero((np.strings.str_len(cells) <= 4) & ~blank)
+    short = np.flatnonzero((np.strings.str_len(cells) <= 4) & ~blank & ~np.strings.isdigit(cells))
     blank[short] = [cell.lower() in _BLANKS for cell in cells[short].tolist()]
     return blank
 
