@@ -11,7 +11,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not long"
 
-test-all: .venv/installed-dev
+test-all: .venv/installed-examples
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 quick: .venv/installed-dev
@@ -43,3 +43,7 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed
+
+.venv/installed-examples: .venv/installed-dev examples/projects/requirements.txt
+	$(BIN)/pip install --quiet -c constraints.txt -r examples/projects/requirements.txt
+	touch $@

@@ -1,6 +1,7 @@
 """A process together with all that it started: timing them, and ending them."""
 
 import time
+from collections.abc import Set
 from contextlib import suppress
 
 import psutil
@@ -37,23 +38,27 @@ def end_tree(pid: int) -> None:
             root.kill()  # Even after a second Ctrl-C, or it would stay suspended for ever.
 
 
-def end_marked(ending: str) -> None:
-    """Kill the processes whose `RUN` variable has this ending.
+def process_ids() -> set[int]:
+    return set(psutil.pids())
+
+
+def end_marked(ending: str, but: Set[int] = frozenset()) -> None:
+    """Kill the processes whose `RUN` variable has this ending. `but` are known to be older.
 
     This finds orphans, which are no longer in their parent's process tree. One sweep can miss some:
     a process may start a child just before it is killed, and shows no variables during an `exec`.
     """
     for _ in range(_MOST_SWEEPS):
-        doubts = [_end_if_marked(process, ending) for process in psutil.process_iter()]
+        doubts = [_end_if_marked(pid, ending) for pid in process_ids() - but]
         if not any(doubts):
             return
         time.sleep(_SWEEP_SECONDS)
 
 
-def _end_if_marked(process: psutil.Process, ending: str) -> bool:
+def _end_if_marked(pid: int, ending: str) -> bool:
     """Returns whether this process calls for another sweep."""
     with suppress(psutil.Error, OSError):
-        variables = process.environ()
+        variables = (process := psutil.Process(pid)).environ()
         if variables.get(RUN, "").endswith(ending):
             process.kill()
             return True

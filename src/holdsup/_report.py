@@ -15,9 +15,16 @@ from holdsup._api.knob import Value
 from holdsup._version import __version__
 
 Verdict = Literal[
-    "holds_up", "helps", "helps_at_a_cost", "no_gain", "hurts", "inconclusive", "gate_failed"
+    "holds_up",
+    "helps",
+    "helps_at_a_cost",
+    "no_worse",
+    "no_gain",
+    "hurts",
+    "inconclusive",
+    "gate_failed",
 ]
-Effect = Literal["helps", "hurts", "no_gain", "inconclusive"]
+Effect = Literal["helps", "hurts", "no_worse", "no_gain", "inconclusive"]
 Gate = Literal["passed", "failed", "absent"]
 Mechanism = Literal["confirmed", "not_confirmed", "absent"]
 ProtocolName = Literal["fair", "classic", "screen"]
@@ -25,7 +32,7 @@ RecipeName = Literal["standard", "plain"]
 Limit = Literal[
     "runs", "seeds", "rows", "divergence", "tuning", "multiplicity", "lost", "skew", "steps"
 ]
-Role = Literal["main", "equal_cost", "control"]
+Role = Literal["main", "guard", "equal_cost", "control"]
 ArmRole = Literal["baseline", "idea", "equal_cost", "control"]
 
 
@@ -35,6 +42,7 @@ def finite_or_none(value: float | None) -> float | None:
 
 
 Number = Annotated[float | None, AfterValidator(finite_or_none)]
+_Count = Annotated[int, Field(ge=0, le=1_000_000)]
 
 
 class ReportWarning(Model):
@@ -103,6 +111,10 @@ class Design(Model):
     tuned_on: str | None
     """The score that tuning ranked settings by, or None if nothing was tuned."""
     tuning_higher_is_better: bool = False
+    guards: dict[str, str] = {}
+    """The further scores that must be no worse, each with its margin as given."""
+    tuned_for: str | None = None
+    """The guard whose interval allows for regret, if the metric is a cost such as time."""
     test_rows: int | None = None
     """For a finite data set, how many rows were set aside for testing."""
     device: str | None = None
@@ -218,6 +230,22 @@ class Source(Model):
     """The commit that the program ran at, or None if it ran in the working tree."""
 
 
+class Failures(Model):
+    """How often a program crashed, timed out or gave no score."""
+
+    finished: _Count = 0
+    """The runs that gave a score in the end."""
+    passing: _Count = 0
+    """The failed attempts at those runs."""
+    lasting: _Count = 0
+    """The runs that never finished, and count as diverged."""
+
+    @property
+    def attempts(self) -> int:
+        """At the runs that finished."""
+        return self.finished + self.passing
+
+
 class Arm(Model):
     name: str
     role: ArmRole
@@ -232,6 +260,7 @@ class Arm(Model):
     engine: Literal["loop", "stacked"] | None = None
     engine_reason: str | None = None
     source: Source | None = None
+    failures: Failures | None = None
 
 
 class Neighbour(Model):
@@ -265,6 +294,8 @@ class Comparison(Model):
     looks: int = 1
     revision: int = 1
     margin: float
+    asks_no_worse: bool = False
+    """Whether the question was "is it no worse?". The effect is then never `no_gain`."""
     regret: tuple[Number, Number] = (0.0, 0.0)
     """How much better the baseline, and the idea, might score if they were tuned perfectly."""
     shared_regret: float = 0.0
@@ -481,6 +512,10 @@ def mains(comparisons: Iterable[Comparison]) -> list[Comparison]:
 
 def main_of(comparisons: Iterable[Comparison]) -> Comparison | None:
     return next(iter(mains(comparisons)), None)
+
+
+def guards_of(comparisons: Iterable[Comparison]) -> list[Comparison]:
+    return [c for c in comparisons if c.role == "guard"]
 
 
 def counted_race(study: Report) -> Comparison | None:

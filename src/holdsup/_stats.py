@@ -287,6 +287,16 @@ def _log_choices(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
+def fisher_p(events: int, trials: int, other_events: int, other_trials: int) -> float:
+    """Fisher's exact test, one-sided, of whether the first group has events at a higher rate."""
+    total = events + other_events
+    every = _log_choices(trials + other_trials, total)
+    return sum(
+        math.exp(_log_choices(trials, k) + _log_choices(other_trials, total - k) - every)
+        for k in range(events, min(total, trials) + 1)
+    )
+
+
 def permutation_p(baseline: ArrayLike, idea: ArrayLike) -> float:
     """The two-sided permutation p of Welch's statistic: exact for few runs, else sampled."""
     a, b = sorted((np.asarray(x, dtype=float) for x in (baseline, idea)), key=len)

@@ -17,7 +17,7 @@ from holdsup._data.goals import goals
 from holdsup._data.scores import last_score
 from holdsup._sources.program import Program, parse_knobs
 from holdsup._worker import output
-from holdsup._worker.program import Launch, Place, launch
+from holdsup._worker.command import Launch, Place, launch
 
 PYTHON = f"{shlex.quote(sys.executable)} -S"
 TRAIN = """
@@ -227,7 +227,7 @@ def test_a_value_stays_one_argument_and_each_worker_gets_a_gpu(script, write):
         ("print('last words'); raise SystemExit(3)", {}, "(?s)exit status 3.*last words"),
         ("print('loss=1')", {}, "(?s)printed no test_loss.*loss=1"),
         ("print('test_loss=0,5')", {}, "decimal point"),
-        ("import time; time.sleep(99)", {"trial_timeout": 1}, "did not end within 1 s"),
+        ("import time; time.sleep(99)", {"trial_timeout": 0.2}, "did not end within 0.2 s"),
         ("open(__file__, 'a').write(' '); print('test_loss=1')", {}, "changed during the study"),
     ],
 )

@@ -9,7 +9,6 @@ from threadpoolctl import ThreadpoolController
 from holdsup import HoldsupError, Report, audit
 from holdsup._api.knob import RECIPE_KNOBS, Knob
 from holdsup._protocol.budget import suitable_budget
-from holdsup._protocol.judge import is_no_worse
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import FAIR, Rules
 from holdsup._protocol.verdict import met_weaker_baseline, owed_step_multiplier
@@ -324,7 +323,7 @@ def test_a_regression_is_told_from_no_gain(world):
 def test_a_study_can_ask_whether_the_idea_is_no_worse(world, floor, expected):
     arms = world(baseline=world.bowl(), idea=world.bowl(0.02, floor), noise=0.01)
     (main,) = arms.study(no_worse=True).comparisons
-    assert (is_no_worse(main), main.effect == "hurts") == (expected, not expected)
+    assert main.effect in (("no_worse", "helps") if expected else ("hurts",))
 
 
 def test_an_idea_is_tuned_further_to_beat_its_control(world):

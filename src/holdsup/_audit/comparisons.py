@@ -18,8 +18,8 @@ from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import Rules
 from holdsup._protocol.scores import Scores, finite
-from holdsup._protocol.sequential import SequentialTest
-from holdsup._report import Comparison, Design, Report, Tuning, by_role
+from holdsup._protocol.sequential import AGAINST_THE_BASELINE, SequentialTest
+from holdsup._report import Comparison, Design, Report, Tuning, by_role, guards_of
 from holdsup._runtime.programs import REPLAYS
 from holdsup._stats import MOST_SUMMARISED
 
@@ -70,19 +70,34 @@ def judge_study(report: Report, design: Design, findings: Findings) -> list[Comp
     """Recompute a study's comparisons with the level, margin and seeds of its design."""
     rules, comparisons = _rules(design, findings), []
     main, idea = report.comparisons[0], by_role(report.arms).get("idea")
+    tuned_for = design.tuned_for or main.metric
+    same_units = is_same_score(design.tuned_on or "", tuned_for) or report.kind != "script"
+    guarded = sorted(c.metric for c in guards_of(report.comparisons[1:]))
+    findings.expect("design.guards", sorted(design.guards), guarded)
+    if tuned_for not in (main.metric, *guarded):
+        findings.mismatch("design", f"Tuning served {tuned_for}, which was not judged.")
     for index, stated in enumerate(report.comparisons):
         # The format puts the main comparison first, whatever an edited role may say.
         where, role = f"comparisons[{index}]", stated.role if index else "main"
-        named = ("baseline" if role == "main" else role, stated.baseline)
+        is_guard = role == "guard"
+        named = ("baseline" if role in AGAINST_THE_BASELINE else role, stated.baseline)
         rival = next((arm for arm in report.arms if (arm.role, arm.name) == named), None)
         if not (rival and idea):
             findings.mismatch("design", f"{where} compares an arm that is not among the arms.")
-        same_units = is_same_score(design.tuned_on or "", main.metric) or report.kind != "script"
         tunings = rival.tuning if rival else None, idea.tuning if idea else None
-        if index and design.revision > 2 and tunings[1]:  # A further race may tune the idea more.
+        # A further race may tune the idea more.
+        if role not in AGAINST_THE_BASELINE and design.revision > 2 and tunings[1]:
             tunings = tunings[0], tunings[1].model_copy(update={"regret": stated.regret[1]})
+        question = _question(stated, stated if is_guard else main)
+        margin = design.guards.get(stated.metric, design.margin) if is_guard else design.margin
         test = SequentialTest(
-            _question(stated, main), role, rules, tunings, same_units, max(stated.race, 0)
+            replace(question, asks_no_worse=stated.asks_no_worse and role == "main"),
+            role,
+            replace(rules, margin=Margin.parse(margin)),
+            tunings,
+            same_units,
+            max(stated.race, 0),
+            allows_for_regret=question.metric == tuned_for,
         )
         test = first_revision.as_it_was_run(test, (rival, idea))
         _require_moderate(stated.baseline_scores, stated.idea_scores)
@@ -90,7 +105,7 @@ def judge_study(report: Report, design: Design, findings: Findings) -> list[Comp
         result = first_revision.with_neighbours(result, stated.neighbours)
         result.idea_knobs = stated.idea_knobs if index else None
         on_one_seed = zip(stated.idea_scores, main.idea_scores, strict=False)
-        if not result.idea_knobs and any(a != b for a, b in on_one_seed):
+        if not (is_guard or result.idea_knobs) and any(a != b for a, b in on_one_seed):
             message = f"{where} and comparisons[0] give the idea different scores on one seed."
             findings.mismatch("figure", message)
         if design.test_rows and rules.protocol.tests_rows and stated.rows_interval is None:

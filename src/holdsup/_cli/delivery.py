@@ -12,7 +12,7 @@ import click
 from holdsup._cli.flags import together
 from holdsup._errors import HoldsupError, unknown
 from holdsup._files import writing
-from holdsup._protocol.rules import is_screening
+from holdsup._protocol.rules import NO_WORSE, is_screening
 from holdsup._text import printable
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def require(allowed: Collection[str]) -> Callable[[_F], _F]:
         for name in names or ():
             if name not in allowed:
                 raise unknown("outcome", name, allowed)
-        return names
+        return [*names, *NO_WORSE] if names and "no_worse" in names else names
 
     return click.option(
         "--require",
@@ -59,6 +59,8 @@ def taken_from(arguments: dict[str, Any]) -> dict[str, Any]:
     """Removes and returns what `output_flags` and `for_a_paper` put among a command's arguments."""
     if arguments["table"] and arguments["as_json"]:
         raise click.UsageError("Give either --table or --json: both print to standard output.")
+    if "no_worse" in (arguments["require"] or ()):
+        arguments["no_worse"] = True
     return {name: arguments.pop(name) for name in ("as_json", "html", "require", "table", "figure")}
 
 

@@ -112,7 +112,8 @@ def list_command(store: str, as_json: bool) -> None:
 def script_command(**arguments: Any) -> None:
     """Race your own training program against another command, or another revision.
 
-    The program prints its scores as `name=value`, as `name: value` or in a JSON line.
+    The program prints its scores as `name=value`, as `name: value` or in a JSON line. Or it
+    writes them into the folder {out}, and --scores names that.
     """
     output = delivery.taken_from(arguments)
     report = holdsup.script(**arguments)

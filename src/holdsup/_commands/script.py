@@ -16,10 +16,14 @@ if TYPE_CHECKING:
 
 @takes(ScriptOptions)
 def script(options: ScriptOptions) -> Report:
-    """Race two commands, or two git revisions of one, with `{seed}` and each `{knob}` filled in.
+    """Race two commands, two git revisions of one, or two Python functions.
+
+    A command has `{seed}` and each `{knob}` filled in. A function is called with `seed` and the
+    knobs as keywords, and returns a number or a dict of scores.
 
     `knobs` is a list such as `["lr=1e-3:1e-5:1"]`, or a dict from names to such texts, to lists
-    or to `holdsup.knob(...)`. The other arguments are the flags of `holdsup script`.
+    or to `holdsup.knob(...)`. `guards` is a list such as `["val_loss:1%"]`, or a dict from names
+    to margins. The other arguments are the flags of `holdsup script`.
 
     >>> command = "sh -c 'echo loss=0.$0$1' DIGIT {seed}"
     >>> baseline, idea = command.replace("DIGIT", "5"), command.replace("DIGIT", "3")

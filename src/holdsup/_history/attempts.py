@@ -89,8 +89,9 @@ def _question(report: Report) -> object:
         design.revision,
         design.recipe,
         design.margin,
+        design.guards,
         baseline_of(migrated(report)),
-        (main := main_of(report.comparisons)) and main.metric,
+        (main := main_of(report.comparisons)) and (main.metric, main.asks_no_worse),
     )
 
 

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
 from holdsup._options.declaring import REQUIRED, Options, option
 from holdsup._options.shared import StudyOptions
-from holdsup._protocol.rules import FAIR, FOR_PROGRAMS, Rules, protocol_named
+from holdsup._protocol.rules import FAIR, FOR_PROGRAMS, WALL_TIME, Rules, protocol_named
 
 Paths = str | Path | Sequence[str | Path]
+Given = str | Sequence[str] | Callable[..., object]
+"""An arm: a command, as text or as words, or a Python function."""
+
+_TIME_MARGIN = "5%"  # Smaller gaps in time come and go with the machine.
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Programs(Options):
-    baseline: str | Sequence[str] = option(REQUIRED, "With {seed} and each {knob}.", metavar="CMD")
-    idea: str | Sequence[str] | None = option(
+    baseline: Given = option(
+        REQUIRED, "With {seed}, each {knob}, and perhaps {out}.", metavar="CMD"
+    )
+    idea: Given | None = option(
         None, "The same, for the idea.  [default: --baseline]", metavar="CMD"
     )
     baseline_rev: str | None = option(None, "Run the baseline at this git revision.", metavar="REV")
@@ -38,8 +44,19 @@ class _Programs(Options):
         multiple=True,
         metavar="NAME=SPEC",
     )
-    metric: str = option(REQUIRED, "The printed score to judge.", metavar="NAME")
-    tune_on: str | None = option(None, "The printed score to choose settings by.", metavar="NAME")
+    metric: str = option(REQUIRED, "The score to judge. Every run has wall_time.", metavar="NAME")
+    guards: str | Sequence[str] | Mapping[str, str | float] = option(
+        (),
+        "A further score that must be no worse, as val_loss:1%.",
+        spelling="--guard",
+        multiple=True,
+        metavar="NAME:MARGIN",
+    )
+    tune_on: str | None = option(None, "The score to choose settings by.", metavar="NAME")
+    scores: str | Path | None = option(
+        None, "Read scores from {out}, or a file in it, and not from the output.", metavar="PATH"
+    )
+    name: str | None = option(None, "What is trained, for the report.  [default: the program]")
     higher_is_better: bool | None = option(
         None, "Which way the metric improves.", spelling="--higher-is-better/--lower-is-better"
     )
@@ -60,11 +77,39 @@ class ScriptOptions(StudyOptions, _Programs):
             raise HoldsupError("--gpus is for local workers; drop --cluster or --workers 0.")
         if self.exclude and not self.has_revision:
             raise HoldsupError("--exclude is for checkouts. Add --baseline-rev or --idea-rev.")
+        if callable(self.baseline) or callable(self.idea):
+            self._check_functions()
         if self.idea is None and not self.has_revision:
             raise HoldsupError(
                 "Give --idea, or a revision for an arm: --baseline-rev or --idea-rev."
             )
-        _ = self.rules
+        if self.rules.protocol.screens and (self.guards or self.no_worse or self.is_timed):
+            raise HoldsupError(
+                "A screening asks only whether one score improves. For guards, wall_time or "
+                "no_worse, drop --protocol screen."
+            )
+        if self.no_worse and self.margin is None:
+            raise HoldsupError(
+                "Give --margin, the largest loss that does not matter, such as 1%. No number of "
+                "runs can rule out every loss."
+            )
+
+    def _check_functions(self) -> None:
+        if not (callable(self.baseline) and callable(self.idea)):
+            raise HoldsupError("Give a function for both baseline and idea, or a command for both.")
+        if self.has_revision or self.scores:
+            raise HoldsupError(
+                "A function has no revision, and returns its scores. Drop baseline_rev, idea_rev "
+                "and scores, or give commands."
+            )
+
+    @property
+    def is_timed(self) -> bool:
+        guarded = (
+            str(guard).split(":")
+            for guard in ([self.guards] if isinstance(self.guards, str) else self.guards)
+        )
+        return self.metric == WALL_TIME or any(WALL_TIME in parts for parts in guarded)
 
     @property
     def has_revision(self) -> bool:
@@ -72,7 +117,8 @@ class ScriptOptions(StudyOptions, _Programs):
 
     @property
     def rules(self) -> Rules:
-        return self.rules_under(protocol_named(self.protocol, FOR_PROGRAMS), default_margin=0)
+        margin = _TIME_MARGIN if self.metric == WALL_TIME else 0
+        return self.rules_under(protocol_named(self.protocol, FOR_PROGRAMS), margin)
 
     @property
     def gpu_ids(self) -> list[str]:
@@ -84,8 +130,9 @@ class ScriptOptions(StudyOptions, _Programs):
     def parallel_runs(self) -> int | None:
         """How many runs go side by side, or None for one on each core.
 
-        A screening's runs take turns, because runs that share the machine might score worse.
+        Timed runs take turns, as runs that share the machine slow each other down. So do a
+        screening's, which often train for a fixed time.
         """
         if self.workers is not None:
             return self.workers
-        return 1 if self.rules.protocol.screens else len(self.gpu_ids) or None
+        return 1 if self.rules.protocol.screens or self.is_timed else len(self.gpu_ids) or None

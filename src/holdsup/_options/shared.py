@@ -84,6 +84,9 @@ class StudyOptions(StoreOption, WorkerOptions, BudgetOption, SeedOption, RaceOpt
     cluster: str | None = option(
         None, "tcp://HOST:PORT for Dask, or slurm[:KEY=VALUE,...].", affects_result=False
     )
+    no_worse: bool = option(
+        False, "Ask whether the idea is no worse, not better. --require no_worse implies this."
+    )
     fresh: bool = option(False, "Use no run that is in the store.", affects_result=False)
     dry_run: bool = option(False, "Only show the plan.", affects_result=False)
 

@@ -89,6 +89,7 @@ class IdeaSubject(Subject):
             measures_speed_up=not rules.protocol.caveat,
             sizes_the_effect=self.ideas > 1 or self.options.scale,
             grid_rates=track.classic_rates,
+            asks_no_worse=self.options.no_worse,
         )
 
     def seconds_a_run(self) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from holdsup._api.knob import defaults
+from holdsup._api.knob import defaults, setting_text
 from holdsup._data.goals import is_same_score
 from holdsup._errors import HoldsupError
 from holdsup._options.budget import Time
@@ -16,15 +16,19 @@ from holdsup._pipeline.conducting import judged
 from holdsup._pipeline.planning import plan_for, preview
 from holdsup._pipeline.subject import Plan, Subject
 from holdsup._protocol.budget import PROGRAM_BUDGET, budget_of
+from holdsup._protocol.rules import WALL_TIME
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import Request, StudySpec, Trial, at_defaults
 from holdsup._report import JudgedIdea, Report, ReportWarning
 from holdsup._runtime.bench import Bench
+from holdsup._runtime.commands import CommandRunner
 from holdsup._runtime.executors import cores
+from holdsup._runtime.functions import FunctionRunner
 from holdsup._runtime.independence import stale_copy
 from holdsup._runtime.programs import REPLAYS, ProgramRunner
 from holdsup._runtime.script import Script
 from holdsup._store import stored_reports
+from holdsup._text import listed
 from holdsup._view.conclusion import conclude, design_of
 
 _MOST_PROBES = 3
@@ -41,7 +45,7 @@ def run_programs(script: Script, bench: Bench) -> Report:
     _ = script.workspaces  # An unknown revision is refused before a store is made.
     if options.dry_run:
         return _dry_run(subject)
-    return screening.judged(script, bench) if screens else judged(subject)
+    return screening.judged(script, bench, subject.runner) if screens else judged(subject)
 
 
 @dataclass
@@ -55,21 +59,24 @@ class ProgramSubject(Subject):
 
     @cached_property
     def runner(self) -> ProgramRunner:
-        return ProgramRunner(self.script, self.bench)
+        return (FunctionRunner if self.script.functions else CommandRunner)(self.script, self.bench)
 
     def spec(self, plan: Plan) -> StudySpec:
         script, (baseline, idea) = self.script, self.script.arms
+        served, tuned_on = script.criteria.served, script.criteria.tuned_on
         budget = budget_of(plan.runs, plan.pairs, default=PROGRAM_BUDGET)
         return StudySpec(
             baseline=baseline,
             idea=idea,
-            rules=replace(script.rules, max_seeds=budget.pairs),
+            rules=replace(script.rules, margin=served.margin, max_seeds=budget.pairs),
             budget=budget,
-            metric=script.judged_on.name,
-            higher_is_better=script.judged_on.higher_is_better,
-            tuning_higher_is_better=script.tuned_on.higher_is_better,
+            metric=served.name,
+            higher_is_better=served.higher_is_better,
+            tuning_higher_is_better=tuned_on.higher_is_better,
             reserved_runs=REPLAYS,
-            tunes_on_metric=is_same_score(script.tuned_on.name, script.judged_on.name),
+            tunes_on_metric=is_same_score(tuned_on.name, served.name),
+            asks_no_worse=script.options.no_worse,
+            further=script.criteria.further,
         )
 
     def seconds_a_run(self) -> float:
@@ -98,12 +105,14 @@ class ProgramSubject(Subject):
         return 1 if options.cluster else cores()
 
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
-        script, source = self.script, self.script.workspaces["idea"].source
+        script, source = self.script, self.script.sources["idea"]
         for arm in result.arms:
-            arm.source = script.workspaces[arm.role].source
-        self._add_times(spec, result)
-        self._refuse_a_stale_cache(result)
-        design = design_of(spec, result, self.track, script.tuned_on.name if script.tunes else None)
+            arm.source = script.sources[arm.role]
+        if not spec.is_timed:  # Otherwise the user's own margin says how much slower is too slow.
+            self._add_times(spec, result)
+        self._refuse_a_stale_cache(spec, result)
+        tuned_on = script.criteria.tuned_on.name if script.tunes else None
+        design = design_of(spec, result, self.track, tuned_on)
         idea = JudgedIdea(name=source.command, fingerprint=source.fingerprint)
         report = conclude("script", idea, design, [], result)
         if design.tuned_on is None:
@@ -122,7 +131,7 @@ class ProgramSubject(Subject):
     def _add_times(self, spec: StudySpec, result: StudyResult) -> None:
         """Record the times of runs made side by side. Only a win depends on them, so only a win
         is worth making more such runs."""
-        (main,) = result.comparisons
+        main = result.comparisons[0]
         seeds = spec.rules.evaluation_seeds[: main.n_idea]
         baseline, idea = (
             Request(arm, [Trial(tuned.knobs, seed, "evaluation") for seed in seeds])
@@ -134,13 +143,15 @@ class ProgramSubject(Subject):
             assert arm.cost
             arm.cost.paired_seconds = [pair[side] for pair in pairs]
 
-    def _refuse_a_stale_cache(self, result: StudyResult) -> None:
+    def _refuse_a_stale_cache(self, spec: StudySpec, result: StudyResult) -> None:
         """Different code that scores exactly alike may have read a cache that other code filled.
 
         To find out, the idea runs once without each untracked path that it read. If the path is
         real data, that run fails. If it is a stale cache, the run gives another score.
         """
-        (main,), (_, idea) = result.comparisons, result.arms
+        if not isinstance(self.runner, CommandRunner):
+            return
+        (main,), (_, idea) = [c for c in result.comparisons if c.metric == spec.metric], result.arms
         codes = {arm.source.fingerprint for arm in result.arms if arm.source}
         if main.baseline_scores != main.idea_scores or len(codes) == 1:
             return
@@ -161,7 +172,7 @@ class ProgramSubject(Subject):
         )
         with ExitStack() as cleanup:
             try:
-                probe = ProgramRunner(Script(options), Bench(options, self.bench.workers, cleanup))
+                probe = CommandRunner(Script(options), Bench(options, self.bench.workers, cleanup))
                 ((outcome,),) = probe.train([Request(self.script.arms[1], [trial])])
             except HoldsupError:
                 return math.nan
@@ -181,11 +192,17 @@ def _dry_run(subject: ProgramSubject) -> Report:
                 f"That time is {source}; the study itself times its first runs.",
             )
         sentences += preview([subject], plan)
-    idea = script.programs["idea"]
-    example = idea.filled(script.rules.evaluation_seeds[0], defaults(idea.knobs))
+    seed, knobs = script.rules.evaluation_seeds[0], defaults(script.programs["idea"].knobs)
+    if script.functions:
+        example = f"{script.programs['idea']} at {setting_text({'seed': seed, **knobs}, gap='=')}"
+    else:
+        example = shlex.join(script.commands["idea"].filled(seed, knobs))
+    wanted = [name for name in script.criteria.names_for("tuning") if name != WALL_TIME]
+    verb = "returns" if script.functions else "writes" if script.options.scores else "prints"
+    check = f"{verb} {listed([*dict.fromkeys(wanted)])}" if wanted else "runs"
     return Report(
         kind="script",
         title="Dry run",
         summary=" ".join([*sentences, "Nothing was run."]),
-        next_step=f"Check that this prints {script.options.metric}: {shlex.join(example)}",
+        next_step=f"Check that this {check}: {example}",
     )

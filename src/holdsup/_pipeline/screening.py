@@ -63,9 +63,8 @@ def preview(script: Script) -> str:
     )
 
 
-def judged(script: Script, bench: Bench) -> Report:
+def judged(script: Script, bench: Bench, runner: ProgramRunner) -> Report:
     """Run a screening, and save and return its report."""
-    runner = ProgramRunner(script, bench)
     with bench.meter:
         report = _screened(script, bench.store.reports(night_of(script)), runner)
     report.warnings += runner.warnings()
@@ -77,10 +76,10 @@ def judged(script: Script, bench: Bench) -> Report:
 
 def _screened(script: Script, earlier: Sequence[Report], runner: ProgramRunner) -> Report:
     (baseline, idea), rules = script.arms, script.rules
-    baseline_code, idea_code = (workspace.source for workspace in script.workspaces.values())
-    seeds = [rules.screening_seeds(workspace.number) for workspace in script.workspaces.values()]
+    baseline_code, idea_code = script.sources.values()
+    seeds = [rules.screening_seeds(script.number(arm)) for arm in script.sources]
     noise = screening.noise_of(earlier, but=(baseline_code.fingerprint, idea_code.fingerprint))
-    is_higher = script.judged_on.higher_is_better
+    is_higher = script.criteria.main.higher_is_better
     question = Question(
         script.options.metric, is_higher, baseline.name, idea.name, rules.margin, noise=noise
     )

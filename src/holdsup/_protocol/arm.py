@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -49,11 +49,19 @@ class ArmState:
         keeps_weights = arm.role == "baseline" and spec.idea.has_signature
         self._partners = SIGNATURE_RUNS if keeps_weights else 0
         self._evaluations: dict[tuple[Value, ...], Evaluation] = defaultdict(Evaluation)
+        self._timed_with: ArmState | None = None
+        if baseline and spec.is_timed:
+            self._timed_with, baseline._timed_with = baseline, self
+
+    @property
+    def _beside(self) -> Mapping[str, Value] | None:
+        """Times must be taken together, so both arms start a race anew if either has moved."""
+        return self._timed_with.tuner.chosen if self._timed_with else None
 
     @property
     def evaluation(self) -> Evaluation:
         """The runs at the setting that is now chosen."""
-        return self._evaluations[tuple(self.tuner.chosen.values())]
+        return self._evaluations[(*self.tuner.chosen.values(), *(self._beside or {}).values())]
 
     def evaluate(self, runs: int, baseline: "ArmState | None" = None) -> Work[None]:
         """Bring the evaluation up to `runs` seeds; given a baseline, measure the signature too."""
@@ -63,7 +71,9 @@ class ArmState:
             if baseline and (kept := baseline.evaluation.outcomes[index].weights):
                 partner = baseline.tuner.chosen, kept
             keep = index < self._partners
-            trials.append(Trial(knobs, self._seeds[index], "evaluation", partner, keep))
+            trials.append(
+                Trial(knobs, self._seeds[index], "evaluation", partner, keep, self._beside)
+            )
         outcomes += yield from ask(self.arm, trials)
 
     def test_stability(self, runs: int) -> Work[None]:

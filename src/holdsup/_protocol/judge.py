@@ -18,7 +18,7 @@ from holdsup._protocol.scores import (
     finite_mean,
     mostly_diverged,
 )
-from holdsup._report import Comparison, Effect, Noise, Role, finite_or_none
+from holdsup._report import Comparison, Effect, Limit, Noise, Role, finite_or_none
 from holdsup._stats import Floats
 
 CLEAR_SURPLUS = 4
@@ -35,6 +35,7 @@ class Question:
     baseline: str
     idea: str
     margin: Margin = field(default_factory=Margin)
+    asks_no_worse: bool = False
     paired: bool = True
     level: float = LEVEL
     looks: int = 1
@@ -65,6 +66,7 @@ class Question:
             self,
             role=role,
             margin=Margin() if role == "control" else rules.margin,
+            asks_no_worse=self.asks_no_worse or role == "guard",
             paired=True,
             level=rules.level(pairs, race),
             looks=len(rules.looks),
@@ -120,6 +122,7 @@ def judge(
         race=question.race,
         noise=question.noise,
         margin=question.margin.at(0),
+        asks_no_worse=question.asks_no_worse,
         effect="inconclusive",
         seeds=None if seeds is None else list(seeds),
         baseline_scores=raw[0].tolist(),
@@ -156,25 +159,43 @@ def judge(
 
     effect = effect_of(question, estimate, result.margin)
     if effect == "inconclusive":
-        gain = estimate.delta if question.higher_is_better else -estimate.delta
         tuned = replace(question, regret=(0.0, 0.0))
         if_tuned = effect_of(tuned, estimate_of(tuned, baseline, idea) or estimate, result.margin)
         result.limited_by = "seeds" if question.race and if_tuned == "inconclusive" else "tuning"
         result.seeds_needed = stats.runs_needed(
-            abs(gain - result.margin),
+            abs(lead_of(result)),
             estimate.standard_error,
             min(len(baseline), len(idea)),
             question.level,
         )
     elif effect == "no_gain":
         result.effect = effect
-    elif effect == "helps" and not _survives_divergence(question, *raw, runoff_diverged):
-        result.limited_by = "divergence"
-    elif not _rows_agree(rows_interval, estimate.delta):
-        result.limited_by = "rows"
     else:
-        result.effect = effect
+        # A gain that is in doubt may still be no loss.
+        claims: list[Effect] = [effect]
+        if question.asks_no_worse and effect == "helps":
+            claims.append("no_worse")
+        for claim in claims:
+            result.limited_by = _doubt_of(claim, question, result, *raw)
+            if not result.limited_by:
+                result.effect = claim
+                break
     return result
+
+
+def _doubt_of(
+    claim: Effect, question: Question, c: Comparison, baseline: Floats, idea: Floats
+) -> Limit | None:
+    """Why a claim that the interval supports does not stand."""
+    if claim != "hurts" and not _survives_divergence(
+        claim, question, baseline, idea, c.runoff_diverged
+    ):
+        return "divergence"
+    if c.rows_interval is None:
+        return None
+    least, most = sorted(end if c.higher_is_better else -end for end in c.rows_interval)
+    rows_agree = {"helps": least > 0, "hurts": most < 0, "no_worse": least >= -c.margin}
+    return None if rows_agree[claim] else "rows"
 
 
 def _without_a_mean(
@@ -201,12 +222,14 @@ def gain_of(c: Comparison) -> float:
     return (c.delta or 0.0) * (1 if c.higher_is_better else -1)
 
 
-def is_no_worse(c: Comparison) -> bool:
-    """Whether a loss beyond the margin is ruled out, and the idea diverges no more often."""
-    if c.interval is None or not c.race or c.regret[0] is None:
-        return False
-    least_gain = c.interval[0] if c.higher_is_better else -c.interval[1]
-    return least_gain >= -c.margin and surplus_divergences(c) <= 0
+def lead_of(c: Comparison) -> float:
+    """By how much the idea's gain exceeds what the question asks of it."""
+    return gain_of(c) + (c.margin if c.asks_no_worse else -c.margin)
+
+
+def is_met(c: Comparison) -> bool:
+    """Whether the answer to the question is yes."""
+    return c.effect in ("helps", "no_worse")
 
 
 def surplus_divergences(c: Comparison) -> int:
@@ -245,6 +268,8 @@ def effect_of(question: Question, estimate: stats.Estimate, margin: float) -> Ef
         if estimate.p_value > question.level:
             return "inconclusive"
         return "helps" if low > margin else "hurts"
+    if question.asks_no_worse:
+        return "no_worse" if low >= -margin else "inconclusive"
     return "no_gain" if high <= margin else "inconclusive"
 
 
@@ -257,9 +282,13 @@ def _claims_anything(question: Question, estimate: stats.Estimate, margin: float
 
 
 def _survives_divergence(
-    question: Question, baseline: Floats, idea: Floats, runoff_diverged: tuple[int, int]
+    claim: Effect,
+    question: Question,
+    baseline: Floats,
+    idea: Floats,
+    runoff_diverged: tuple[int, int],
 ) -> bool:
-    """Whether the idea diverges no more often, and helps among the finite runs alone."""
+    """Whether the idea diverges no more often, and the claim holds among the finite runs alone."""
     keep_baseline, keep_idea = np.isfinite(baseline), np.isfinite(idea)
     baseline_rate = (np.sum(~keep_baseline) + runoff_diverged[0]) / len(baseline)
     if (np.sum(~keep_idea) + runoff_diverged[1]) / len(idea) > baseline_rate:
@@ -272,8 +301,4 @@ def _survives_divergence(
     if estimate is None:
         return False
     margin = question.margin.at(float(baseline[keep_baseline].mean()))
-    return effect_of(question, estimate, margin) == "helps"
-
-
-def _rows_agree(rows_interval: tuple[float, float] | None, delta: float) -> bool:
-    return rows_interval is None or all(end * np.sign(delta) > 0 for end in rows_interval)
+    return effect_of(question, estimate, margin) in (claim, "helps")

@@ -1,12 +1,12 @@
 """A runner that counts a study's runs. Stored ones count too, so a rerun makes the same choices."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
 from holdsup._protocol.count import Count
-from holdsup._protocol.trial import Outcome, Request, Runner, Work, carry_out
-from holdsup._report import Spending
+from holdsup._protocol.trial import ArmSpec, Outcome, Request, Runner, Work, carry_out
+from holdsup._report import Failures, Spending
 
 _T = TypeVar("_T")
 
@@ -15,13 +15,27 @@ class MeteredRunner:
     def __init__(self, runner: Runner) -> None:
         self._runner, self.runs = runner, 0
         self._spent = Counter[str]()
+        self._attempts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def begin(self, stage: str, trials: int) -> None:
         self._runner.begin(stage, trials)
 
     def train(self, requests: Sequence[Request]) -> list[list[Outcome]]:
         self.runs += sum(len(request.trials) for request in requests)
-        return self._runner.train(requests)
+        results = self._runner.train(requests)
+        for request, outcomes in zip(requests, results, strict=True):
+            finished = [outcome for outcome in outcomes if not outcome.failure]
+            self._attempts[request.arm.key].update(
+                finished=len(finished),
+                passing=sum(outcome.retries for outcome in finished),
+                lasting=len(outcomes) - len(finished),
+            )
+        return results
+
+    def failures(self, arm: ArmSpec) -> Failures | None:
+        """None if no run of any arm has failed."""
+        has_any = any(each["passing"] or each["lasting"] for each in self._attempts.values())
+        return Failures(**self._attempts[arm.key]) if has_any else None
 
     def count(self, requests: Sequence[Request]) -> list[Count]:
         self.runs += len(requests)

@@ -17,16 +17,18 @@ from holdsup._protocol.judge import (
     CLEAR_SURPLUS,
     Question,
     gain_of,
-    is_no_worse,
+    is_met,
+    lead_of,
     surplus_divergences,
 )
 from holdsup._protocol.metering import MeteredRunner
 from holdsup._protocol.rules import FEWEST_SEEDS, NORMAL_BELOW, SIGNATURE_SEEDS
 from holdsup._protocol.scores import as_array
-from holdsup._protocol.sequential import SequentialTest
-from holdsup._protocol.trial import Outcome, StudySpec, Work, together
+from holdsup._protocol.sequential import AGAINST_THE_BASELINE, SequentialTest
+from holdsup._protocol.trial import Criterion, Outcome, StudySpec, Work, together
 from holdsup._protocol.tuning.base import STABILITY_SEED
 from holdsup._protocol.turns import Turn, Turns, lead_before_a_race, lead_since
+from holdsup._protocol.verdict import may_fail_more
 from holdsup._report import Arm, CheckResult, Comparison, Role
 
 _ROUNDING = 1e-6
@@ -35,16 +37,27 @@ _PRECISION = 1 / 6  # of an effect whose size is wanted
 # Near the margin, the model's lead could keep tuning going for ever. A race measures it better.
 _FIRST_LOOK_BY = 1000  # runs of tuning
 _RUNS_A_PAIR = 24  # A look has a pair for every so many runs of tuning, which fills its stacks.
+_PAIRS_FOR_FAILURES = 16  # A win goes on to so many pairs while the idea seems to fail more often.
 
 
 @dataclass(frozen=True)
 class Standing:
     """A look at the scores, and the arms as they were then."""
 
-    comparison: Comparison
+    comparisons: Sequence[Comparison]
+    """One for each of the study's criteria."""
     rival: Arm
     idea: Arm
     signature: Sequence[CheckResult]
+
+    @property
+    def comparison(self) -> Comparison:
+        """Of the score that tuning serves."""
+        return self.comparisons[0]
+
+    @property
+    def wins(self) -> bool:
+        return any((c.role, c.effect) == ("main", "helps") for c in self.comparisons)
 
 
 class Race:
@@ -52,7 +65,7 @@ class Race:
         self, idea: ArmState, rival: ArmState, role: Role, spec: StudySpec, runner: MeteredRunner
     ) -> None:
         self._idea, self._rival, self._role = idea, rival, role
-        self._spec, self._runner, self._is_main = spec, runner, role == "main"
+        self._spec, self._runner, self._is_main = spec, runner, role in AGAINST_THE_BASELINE
         self._arms = rival, idea
         self._races: list[tuple[bool, object]] = []
         self._last: Standing | None = None
@@ -127,11 +140,14 @@ class Race:
             self._decided = effect = None
         if self._role == "control":
             bar = 0.0
-        elif (effect and lead.mean < -margin) or (self._is_main and self._spec.asks_no_worse):
+        elif (effect and lead.mean < -margin) or self._asks_no_worse(self._role):
             bar = -margin
         return Turns(
             rival, idea, lead, margin, bar, self._is_main, self._precision(lead.mean, margin)
         )
+
+    def _asks_no_worse(self, role: Role) -> bool:
+        return role == "guard" or (role == "main" and self._spec.asks_no_worse)
 
     def _precision(self, lead: float, margin: float) -> float:
         if self._is_main and self._spec.sizes_the_effect:
@@ -173,7 +189,7 @@ class Race:
         """Returns whether the race is over."""
         self._evaluate(pairs)
         self._last, self._is_stale = self._standing(pairs), False
-        if self._is_main and self._last.comparison.effect == "helps":
+        if self._last.wins:
             self._test_stability(pairs, limit)
         if self._decided and surplus_divergences(self._last.comparison) > surplus_divergences(
             self._decided.comparison
@@ -182,11 +198,16 @@ class Race:
         # Judge this now: news of a failure may move a setting, and with it the arm's runs.
         undecided = self._judged(self._last.rival, self._last.idea, pairs, race=0)
         if self._note_failures(self._last) or ((x := self._turns()) and x.owed_to_the_loser()):
-            self._last, self._is_stale = replace(self._last, comparison=undecided), True
+            self._last, self._is_stale = replace(self._last, comparisons=undecided), True
             return False
-        if not self._is_settled(c := self._last.comparison):
+        # All criteria must be met, so the first that is not ends the race.
+        settled = [c for c in self._last.comparisons if _is_settled(c)]
+        if len(settled) < len(self._last.comparisons) and all(map(is_met, settled)):
             return False
-        if not self._has_more_to_learn(c):
+        arms = self._last.rival, self._last.idea
+        if all(map(is_met, settled)) and may_fail_more(arms) and pairs < _PAIRS_FOR_FAILURES:
+            return False
+        if not self._has_more_to_learn(self._last.comparison):
             return True
         if not self._decided:
             self._patience = self._runner.runs * (4 if self._spec.sizes_the_effect else 2)
@@ -197,11 +218,12 @@ class Race:
         """Whether `no_gain` may be `hurts`, or the effect's size is wanted and is still rough."""
         if not self._is_main or c.effect == "inconclusive" or c.interval is None:
             return False
-        may_hurt = c.effect == "no_gain" and gain_of(c) < -c.margin and not self._spec.asks_no_worse
+        may_hurt = c.effect == "no_gain" and gain_of(c) < -c.margin
         return may_hurt or c.interval[1] - c.interval[0] > 2 * self._precision(gain_of(c), c.margin)
 
     def _standing(self, pairs: int, decides: bool = True) -> Standing:
         rival, idea = self._rival.summary(), self._idea.summary()
+        rival.failures, idea.failures = (self._runner.failures(each.arm) for each in self._arms)
         tunings = [tuning for tuning in (rival.tuning, idea.tuning) if tuning]
         if self._is_copy():  # Whatever more tuning would gain, it would gain for both.
             for tuning in tunings:
@@ -221,15 +243,30 @@ class Race:
             self._races.append(race)
         return [each for each in self._races if each[0] == is_early].index(race) + 1
 
-    def _judged(self, rival: Arm, idea: Arm, pairs: int, race: int) -> Comparison:
+    def _judged(self, rival: Arm, idea: Arm, pairs: int, race: int) -> list[Comparison]:
         spec, tunings = self._spec, (rival.tuning, idea.tuning)
-        question = Question(spec.metric, spec.higher_is_better, rival.name, idea.name)
-        test = SequentialTest(question, self._role, spec.rules, tunings, spec.tunes_on_metric, race)
         runs = [arm.evaluation.outcomes[:pairs] for arm in self._arms]
+
+        def test(criterion: Criterion, role: Role) -> SequentialTest:
+            question = Question(criterion.name, criterion.higher_is_better, rival.name, idea.name)
+            question = replace(question, asks_no_worse=self._asks_no_worse(role))
+            rules, is_tuned = (
+                replace(spec.rules, margin=criterion.margin),
+                criterion.name == spec.metric,
+            )
+            return SequentialTest(
+                question, role, rules, tunings, spec.tunes_on_metric, race, is_tuned
+            )
+
         rows = None
         if spec.rules.protocol.tests_rows:
             rows = _over_rows(runs[0], runs[1], spec.rules.level(pairs, race))
-        return test.look([o.score for o in runs[0]], [o.score for o in runs[1]], rows)
+        baseline_scores, idea_scores = ([o.score for o in each] for each in runs)
+        found = [test(spec.criteria[0], self._role).look(baseline_scores, idea_scores, rows)]
+        for criterion in spec.further:
+            baseline_scores, idea_scores = ([o.score_of(criterion.name) for o in x] for x in runs)
+            found.append(test(criterion, criterion.role).look(baseline_scores, idea_scores))
+        return found
 
     def _test_stability(self, pairs: int, limit: int) -> None:
         """The baseline's runs can only excuse the idea's divergences, so it has them only then."""
@@ -240,7 +277,7 @@ class Race:
                 return
             self._spend("testing_a_win", arm.test_stability(runs))
             self._last = self._standing(pairs)
-            if self._last.comparison.effect == "helps":
+            if self._last.wins:
                 return
 
     def _note_failures(self, standing: Standing) -> bool:
@@ -262,20 +299,19 @@ class Race:
             ) or arm.tuner.note_failures(stability, STABILITY_SEED)
         return is_news
 
-    def _is_settled(self, c: Comparison) -> bool:
-        """Whether the question is answered, or no further run could answer it."""
-        # So few pairs may all be alike, or mostly diverge, by chance.
-        if c.n_idea < NORMAL_BELOW and (c.mde == 0 or c.delta is None):
-            return False
-        if c.baseline_mean is None or c.limited_by == "rows":
-            return True
-        if c.limited_by == "divergence":
-            return surplus_divergences(c) >= CLEAR_SURPLUS
-        if c.limited_by == "tuning" and c.regret[0 if gain_of(c) > c.margin else 1] is None:
-            return True
-        if self._is_main and self._spec.asks_no_worse:
-            return c.effect == "hurts" or is_no_worse(c)
-        return c.effect != "inconclusive"
+
+def _is_settled(c: Comparison) -> bool:
+    """Whether the question is answered, or no further run could answer it."""
+    # So few pairs may all be alike, or mostly diverge, by chance.
+    if c.n_idea < NORMAL_BELOW and (c.mde == 0 or c.delta is None):
+        return False
+    if c.baseline_mean is None or c.limited_by == "rows":
+        return True
+    if c.limited_by == "divergence":
+        return surplus_divergences(c) >= CLEAR_SURPLUS
+    if c.limited_by == "tuning" and c.regret[0 if lead_of(c) > 0 else 1] is None:
+        return True
+    return c.effect != "inconclusive"
 
 
 def _over_rows(

@@ -34,8 +34,9 @@ VERDICTS: "dict[Verdict, str]" = {
     "its controls and has one.",
     "helps": "It helps, at equal cost too, but the cause is not shown.",
     "helps_at_a_cost": "It helps at equal steps, but was not shown to at equal FLOPs or time.",
+    "no_worse": "A loss above the margin is ruled out. Only a study that asks for this gives it.",
     "no_gain": "A gain above the margin is ruled out.",
-    "hurts": "It is worse than the baseline by more than the margin.",
+    "hurts": "It is worse than the baseline by more than the margin, or breaks a guard.",
     "inconclusive": "The runs cannot settle it. The card says what is lacking.",
     "gate_failed": "A stage 1 check failed.",
 }
@@ -45,6 +46,10 @@ SECOND_REVISION = (
     "revision 2 of the protocol, whose interval leaves out what more tuning might gain"
 )
 WINS = ("holds_up", "helps")
+NO_WORSE = (*WINS, "helps_at_a_cost", "no_worse")
+"""The verdicts that rule out a loss above the margin."""
+WALL_TIME = "wall_time"
+"""The score that every run of a program has: its seconds."""
 
 # Each study seed owns a block of trial seeds. The number of blocks is the largest prime that keeps
 # every seed below 2**31.

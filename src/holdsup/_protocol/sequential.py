@@ -10,6 +10,8 @@ from holdsup._protocol.rules import Rules
 from holdsup._protocol.scores import Scores, divergences, finite, finite_mean
 from holdsup._report import Comparison, Role, Tuning
 
+AGAINST_THE_BASELINE = "main", "guard"
+
 
 @dataclass(frozen=True)
 class SequentialTest:
@@ -20,6 +22,8 @@ class SequentialTest:
     """How the rival and the idea were tuned."""
     tunes_on_metric: bool
     race: int = 1
+    allows_for_regret: bool = True
+    """If not, the score is judged at the chosen settings, as tuning served another."""
 
     def look(
         self,
@@ -48,7 +52,7 @@ class SequentialTest:
 
     def _tuning_divergences(self) -> tuple[int, int]:
         """How often each arm diverged on the tuning seeds that both arms ran."""
-        if self.role != "main":
+        if self.role not in AGAINST_THE_BASELINE:
             return 0, 0
         shared = min((tuning.seeds for tuning in self.tunings if tuning), default=0)
 
@@ -62,7 +66,7 @@ class SequentialTest:
 
     def _regret(self, tuning: Tuning | None, baseline: Scores) -> float:
         """How much better an arm might score if it were tuned perfectly, in the metric's units."""
-        if tuning is None:
+        if tuning is None or not self.allows_for_regret:
             return 0.0
         if tuning.regret is None:
             return math.inf
@@ -70,7 +74,8 @@ class SequentialTest:
 
     def _shared_regret(self, baseline: Scores) -> float:
         """An idea's tuning learns from the baseline's runs, and says nothing of other rivals."""
-        if self.role != "main" or (tuning := self.tunings[1]) is None:
+        tuning = self.tunings[1]
+        if not (tuning and self.allows_for_regret and self.role in AGAINST_THE_BASELINE):
             return 0.0
         return self._in_the_metric(tuning.shared_regret, tuning, baseline)
 

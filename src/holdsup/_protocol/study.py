@@ -47,12 +47,12 @@ def study(spec: StudySpec, given: Runner) -> StudyResult:
     idea = ArmState(spec.idea, spec, baseline)
     limit = spec.budget.runs - spec.reserved_runs - 2 * counts
     runner.begin("Tuning and racing", limit)
-    first = Race(idea, baseline, "main", spec, runner).run(limit)
+    first = Race(idea, baseline, spec.criteria[0].role, spec, runner).run(limit)
     has_ever_finished = first.rival.tuning and first.rival.tuning.score is not None
     if mostly_diverged(first.comparison.baseline_scores) and not has_ever_finished:
         raise HoldsupError(_no_baseline(first))
-    main = first.comparison
-    comparisons = [main]
+    comparisons = sorted(first.comparisons, key=lambda c: c.role != "main")
+    main = comparisons[0]
     arms = _counted([(spec.baseline, first.rival), (spec.idea, first.idea)], spec, runner)
     warnings = [*baseline.tuner.warnings(), *idea.tuner.warnings()]
 

@@ -1,5 +1,6 @@
 """Trials and their outcomes: the plain values that pass between a study and whatever trains."""
 
+import math
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
@@ -8,7 +9,8 @@ from holdsup._api.check import Check
 from holdsup._api.knob import Knob, Value, defaults
 from holdsup._errors import HoldsupError
 from holdsup._protocol.count import Count
-from holdsup._protocol.rules import Rules
+from holdsup._protocol.margin import Margin
+from holdsup._protocol.rules import WALL_TIME, Rules
 
 if TYPE_CHECKING:
     from holdsup._report import ArmRole, Budget
@@ -53,6 +55,16 @@ def arm_key(role: "ArmRole", name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Criterion:
+    """A score that an idea is judged by: the user's metric, or a guard."""
+
+    name: str
+    higher_is_better: bool
+    margin: Margin
+    role: Literal["main", "guard"]
+
+
+@dataclass(frozen=True)
 class StudySpec:
     """What a study is to find out."""
 
@@ -61,6 +73,7 @@ class StudySpec:
     rules: Rules
     budget: "Budget"
     metric: str
+    """The score that tuning serves, whose margin is that of `rules`."""
     higher_is_better: bool
     tuning_higher_is_better: bool
     controls: Sequence[ArmSpec] = ()
@@ -75,6 +88,20 @@ class StudySpec:
     """Whether the effect's size is wanted too, because a ranking or a trend will compare it."""
     asks_no_worse: bool = False
     """Whether the question is "is the idea no worse?", and not "is it better?"."""
+    further: Sequence[Criterion] = ()
+    """Further scores of the same runs. If one is the main one, then `metric` is a guard."""
+
+    @property
+    def criteria(self) -> list[Criterion]:
+        """`metric`, and then the further scores."""
+        is_guard = any(each.role == "main" for each in self.further)
+        role: Literal["main", "guard"] = "guard" if is_guard else "main"
+        first = Criterion(self.metric, self.higher_is_better, self.rules.margin, role)
+        return [first, *self.further]
+
+    @property
+    def is_timed(self) -> bool:
+        return any(each.name == WALL_TIME for each in self.criteria)
 
 
 @dataclass(frozen=True)
@@ -87,6 +114,17 @@ class Trial:
     """The knobs and weights of this seed's baseline, if the signature is to be measured."""
     keep_weights: bool = False
     """Whether to keep the trained weights, so that this trial can be the `partner` of another."""
+    beside: Mapping[str, Value] | None = None
+    """If time is judged, the other arm's knobs. The two runs of a seed must be made together."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a program gave no score."""
+
+    message: str
+    kind: Literal["crash", "nan", "no_score"] = "crash"
+    """The program may have stopped with an error that names NaN, or have ended well."""
 
 
 @dataclass
@@ -112,8 +150,16 @@ class Outcome:
     """The line of a program's output that the score was read from."""
     doubt: str | None = None
     """Why that line may hold another score than the user meant."""
-    failure: str | None = None
-    """Why a program gave no score. Such a run is not stored."""
+    further: dict[str, float] = field(default_factory=dict)
+    """A program's further scores."""
+    failure: Failure | None = None
+    """Such a run is not stored."""
+    retries: int = 0
+    """How many attempts at this run failed before this one."""
+
+    def score_of(self, name: str) -> float:
+        """A further score. A run that diverged has none, however soon it ended."""
+        return self.further[name] if math.isfinite(self.score) else math.nan
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from holdsup import _stats as stats
 from holdsup._protocol.facts import is_program
+from holdsup._protocol.judge import is_met
 from holdsup._protocol.rules import (
     MOST_STEP_MULTIPLIER,
     SIGNATURE_SEEDS,
@@ -22,10 +24,12 @@ from holdsup._report import (
     ReportWarning,
     Verdict,
     by_role,
+    guards_of,
     main_of,
 )
 
 _SLOWER, _NOTICEABLE_SECONDS = 1.25, 0.1
+_CLEARLY, _PERHAPS = 0.02, 0.25  # p-values below which an idea fails more often
 
 
 def gate_of(checks: Sequence[CheckResult]) -> Gate:
@@ -65,6 +69,23 @@ def slowdown(arms: Sequence[Arm]) -> float | None:
     if not pairs or median(idea - _SLOWER * base for base, idea in pairs) <= _NOTICEABLE_SECONDS:
         return None
     return median(idea / max(base, 1e-9) for base, idea in pairs)
+
+
+def fails_more(arms: Sequence[Arm]) -> bool:
+    """Whether clearly more of the idea's attempts failed, among the runs that did finish."""
+    return _p_of_failures(arms) < _CLEARLY
+
+
+def may_fail_more(arms: Sequence[Arm]) -> bool:
+    return _CLEARLY <= _p_of_failures(arms) < _PERHAPS
+
+
+def _p_of_failures(arms: Sequence[Arm]) -> float:
+    found = {role: arm.failures for role, arm in by_role(arms).items() if arm.failures}
+    if len(found) < 2:
+        return 1.0
+    baseline, idea = found["baseline"], found["idea"]
+    return stats.fisher_p(idea.passing, idea.attempts, baseline.passing, baseline.attempts)
 
 
 def uncounted_work(arms: Sequence[Arm]) -> list[str]:
@@ -113,6 +134,11 @@ def verdict_of(
     """The verdict. A comparison that is owed, but missing from `comparisons`, counts as not won."""
     if gate == "failed" or (main := main_of(comparisons)) is None:
         return "gate_failed"
+    guards = guards_of(comparisons)
+    if any(guard.effect == "hurts" for guard in guards):
+        return "hurts"
+    if is_met(main) and (fails_more(arms) or not all(map(is_met, guards))):
+        return "inconclusive"
     if main.effect != "helps":
         return main.effect
     limits = {warning.at_best for warning in warnings}

@@ -149,7 +149,7 @@ def _row(view: ComparisonView, verdict: str | None) -> dict[str, str]:
     baseline, idea = scores_of(c)
     return {
         "task": c.task or "",
-        "metric": f"{c.metric} {'↑' if c.higher_is_better else '↓'}",
+        "metric": f"{view.score} {'↑' if c.higher_is_better else '↓'}",
         "arm": c.idea,
         "rival": view.rival,
         "runs": f"{c.n_idea} {'tasks' if c.over_tasks else 'pairs'}"
@@ -189,7 +189,12 @@ def _caption(report: Report) -> str:
         parts.append(f"Of {report.reading}.")
     if tests := tests_used(shown):
         parts.append(f"p is two-sided ({tests}){_correction(report)}.")
-    if margins := dict.fromkeys(view.margin for view in shown if view.c.margin):
+    if any(c.asks_no_worse for c in comparisons):
+        each = ", ".join(f"{view.margin} for {view.c.metric}" for view in shown if not view.c.task)
+        parts.append(
+            f"No worse means that a loss above the margin is ruled out{each and f' ({each})'}."
+        )
+    elif margins := dict.fromkeys(view.margin for view in shown if view.c.margin):
         has_control = any(c.role == "control" for c in comparisons)
         exempt = " (not against a control)" if has_control else ""
         parts.append(f"An effect must clear a margin of {', '.join(margins)}{exempt}.")
@@ -202,6 +207,8 @@ def _caption(report: Report) -> str:
         parts.append(report.summary)
     elif report.verdict and report.design:
         parts.append(f"Verdict on {track_label(report.design)}: {spaced(report.verdict)}.")
+        if report.verdict != comparisons[0].effect and report.kind == "script":
+            parts.append(report.summary)  # The metric's row does not explain the verdict.
     return " ".join([*parts, *caveats(report)])
 
 

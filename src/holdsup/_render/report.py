@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 import holdsup._report as schema
 from holdsup._errors import unknown
+from holdsup._protocol.rules import NO_WORSE
 
 
 class Report(schema.Report):
@@ -21,6 +22,11 @@ class Report(schema.Report):
     @classmethod
     def _of(cls, report: schema.Report) -> Self:
         return cls.model_construct(report.model_fields_set, **dict(report))
+
+    @property
+    def no_worse(self) -> bool:
+        """Whether the verdict rules out a loss above the margin, as `--require no_worse` asks."""
+        return self.verdict in NO_WORSE
 
     def table(self, language: Literal["markdown", "latex"] = "markdown") -> str:
         """The comparisons as a table with a caption, as `--table` prints it.

@@ -12,7 +12,7 @@ from rich.text import Text
 from holdsup._protocol.verdict import cost_ratio, tally
 from holdsup._render.ranking import rank_note, rank_rows
 from holdsup._render.series import study_rows
-from holdsup._report import CheckResult, Report, ReportWarning, by_role
+from holdsup._report import CheckResult, Report, ReportWarning, by_role, guards_of
 from holdsup._text import number, plural, printable, spaced
 from holdsup._view import details
 from holdsup._view import wording as words
@@ -27,6 +27,7 @@ _COLOURS = {
     "helps": "green",
     "helps_at_a_cost": "yellow",
     "inconclusive": "yellow",
+    "no_worse": "green",
     "no_gain": "blue",
     "hurts": "red",
     "gate_failed": "red",
@@ -80,7 +81,19 @@ def _layout(report: Report) -> RenderableType:
     for label, text in _rows(report):
         table.add_row(label, plain(text, "yellow" if label == "Warning" else ""))
     studies = _papers(report) if report.papers else _studies(report)
-    return Group(heading, plain(report.summary), "", *studies, table)
+    return Group(heading, plain(report.summary), "", *studies, *_scores(report), table)
+
+
+def _scores(report: Report) -> Iterator[RenderableType]:
+    """With guards, one table shows all the scores."""
+    if not guards_of(report.comparisons):
+        return
+    header = "Score", "Baseline", "Idea", "Change", "Interval", "Margin", "Outcome"
+    rows = (
+        (view.score, *view.means, view.effect, view.span, view.margin, view.outcome)
+        for view in views(report)
+    )
+    yield from (_table(header, rows), "")
 
 
 def _papers(report: Report) -> Iterator[RenderableType]:
@@ -113,8 +126,12 @@ def _rows(report: Report) -> Rows:
     if report.comparisons and report.comparisons[0].trials and report.bands:
         yield "Best so far", "\n".join(map(details.tuning_curve, report.bands))
     is_long = report.kind == "compare" and len(report.comparisons) > _MOST_COMPARISONS
-    for view in [] if report.studies or is_long else views(report):
-        yield from _comparison(view)
+    if guards_of(report.comparisons):
+        view = views(report)[0]
+        yield "Evidence", f"{view.runs}; the intervals are at {view.confidence}"
+    elif not (report.studies or is_long):
+        for view in views(report):
+            yield from _comparison(view)
     if is_long:
         yield "Effects", f"--table and --json list all {len(report.comparisons):,} comparisons"
     if report.speed_up and report.gate != "failed":

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, TypeAdapter
 from holdsup._digest import digest
 from holdsup._errors import HoldsupError
 from holdsup._protocol.count import Count
-from holdsup._protocol.trial import Outcome, Request
+from holdsup._protocol.trial import Outcome, Request, Trial
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.deadline import Deadline
 from holdsup._runtime.executors import Executor
@@ -38,6 +38,7 @@ class Job:
     arm: str
     positions: Sequence[int]
     """Which trials of the request these are."""
+    trials: Sequence[Trial]
     identity: object
     """Plain data: all that decides the outcomes, and no runtime option."""
     task: Task
@@ -68,10 +69,7 @@ class CachingRunner(ABC):
         keyed = [[(self._key(job), job) for job in self.jobs(r)] for r in requests]
         jobs = dict(pair for pairs in keyed for pair in pairs)
         done = {k: found for k, job in jobs.items() if (found := self._stored(k, job))}
-        # The largest go first, so that no worker starts on one when the others are about to finish.
-        # The arms take turns, so that they meet the same load on the machine.
-        turn = {key: (-len(job.positions), job.positions[0]) for key, job in jobs.items()}
-        missing = sorted((key for key in jobs if key not in done), key=turn.__getitem__)
+        missing = sorted((key for key in jobs if key not in done), key=lambda k: _turn(jobs[k]))
         to_train = sum(len(jobs[key].positions) for key in missing)
         self._reused |= {key: len(jobs[key].positions) for key in done.keys() - self._trained}
         self._meter.expect(to_train, sum(len(request.trials) for request in requests) - to_train)
@@ -174,7 +172,8 @@ class CachingRunner(ABC):
     def _keep(self, job: Job, outcomes: list[Outcome]) -> list[Outcome]:
         self._note(job, outcomes[0])
         key, outcomes[0].opened = self._key(job), []
-        self._store.keep_result(key, json.dumps(outcomes, default=vars))
+        seconds = sum(outcome.seconds for outcome in outcomes)
+        self._store.keep_result(key, json.dumps(outcomes, default=vars), seconds)
         self._trained.add(key)
         return self._stored(key, job) or outcomes  # Another command may have stored it first.
 
@@ -196,6 +195,14 @@ class CachingRunner(ABC):
         self._meter.note("A stored trial is damaged, and is trained again")
         self._store.drop_result(key)
         return None
+
+
+def _turn(job: Job) -> tuple[int, int, int]:
+    """The largest go first, so that no worker starts on one when the others are about to finish.
+
+    The arms take turns, and take turns at going first, so that they meet the same load.
+    """
+    return -len(job.positions), job.positions[0], (job.trials[0].seed + (job.arm == "idea")) % 2
 
 
 def _in_order(jobs: Sequence[tuple[str, Job]], done: dict[str, list[Outcome]]) -> list[Outcome]:

@@ -30,7 +30,7 @@ from holdsup._sources.program import Program
 from holdsup._sources.repository import Blobs, Repository
 from holdsup._sources.revision import write_revision
 from holdsup._text import listed
-from holdsup._worker.program import Place, edited
+from holdsup._worker.command import Place, edited
 
 # This script deletes the checkout when its standard input closes, which happens even if holdsup is
 # killed. It retries, because a run may still be writing files.

@@ -46,7 +46,9 @@ class Scope:
         A file that differs from what earlier trials read gets the stamp "-", which matches nothing,
         so the scope counts as changed.
         """
-        known, opened = self._stamps, {path: given or stamp(path) for path, given in opened.items()}
+        known = self._stamps
+        # `changed` looks at the known ones after each round anyway.
+        opened = {path: x or stamp(path) for path, x in opened.items() if x or path not in known}
         mixed = [p for p in opened.keys() & known if content_of(opened[p]) != content_of(known[p])]
         if new := {p: opened[p] for p in opened.keys() - known} | dict.fromkeys(mixed, "-"):
             known |= new

@@ -69,7 +69,7 @@ class IdeaRunner(CachingRunner):
             ]
             label = f"A trial of {arm.name} (seed {trials[0].seed}, {dict(trials[0].knobs)})"
             task = Task("holdsup._worker.training:train", group, label, self._timeout)
-            yield Job(arm.key, positions, identity, task, scopes)
+            yield Job(arm.key, positions, trials, identity, task, scopes)
 
 
 def _as_count(job: Job) -> Job:

@@ -33,7 +33,8 @@ def idea_workers(options: RunOptions, startup: Startup | None = None) -> Executo
 
 
 def program_workers(options: ScriptOptions) -> Executor:
-    startup = Startup(("holdsup._worker.program",), unless_set(_FOR_PROGRAMS))
+    task = "function" if callable(options.baseline) else "command"
+    startup = Startup((f"holdsup._worker.{task}",), unless_set(_FOR_PROGRAMS))
     if options.dry_run:
         return executor_for(startup, workers=0)
     one_gpu_each = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in options.gpu_ids]

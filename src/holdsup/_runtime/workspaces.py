@@ -15,7 +15,7 @@ from holdsup._runtime.untracked import is_within
 from holdsup._sources.files import DataFile
 from holdsup._sources.program import Program
 from holdsup._sources.repository import Blobs, Repository
-from holdsup._worker.program import Place, edited
+from holdsup._worker.command import Place, edited
 
 
 class Workspace(ABC):

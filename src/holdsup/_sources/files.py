@@ -136,6 +136,7 @@ _LOOK_UPS = "get", "getenv", "setdefault", "pop", "__contains__"
 # O_RDWR does not count as writing, since np.memmap reads with it.
 _WRITING = os.O_WRONLY | os.O_CREAT
 _watchers: list[dict[str, bool]] = []  # for each file opened, whether it was written
+_readers: list[dict[str, int]] = []  # for each file read, when it had been written
 
 
 @contextmanager
@@ -147,6 +148,25 @@ def files_read() -> Iterator[set[str]]:
     with watching(opened):
         yield read
     read |= inputs_among((path for path, written in opened.items() if not written), start)
+
+
+@contextmanager
+def files_rewritten() -> Iterator[set[str]]:
+    """Collect the user's files that the block reads as it found them, and then changes."""
+    _install_hook()
+    start, rewritten = time.time_ns(), set[str]()
+    _readers.append(read := dict[str, int]())
+    try:
+        yield rewritten
+    finally:
+        _readers.pop()
+    rewritten |= {
+        path for path, then in read.items() if 0 < then <= start and _written_at(path) > then
+    }
+
+
+def _written_at(path: str) -> int:
+    return Path(path).stat().st_mtime_ns if os.path.isfile(path) else 0  # noqa: PTH113
 
 
 @contextmanager
@@ -168,11 +188,13 @@ def _source_of(path: str) -> str:
 @cache
 def _install_hook() -> None:
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _watchers and not isinstance(arguments[0], int):
+        if event == "open" and (_watchers or _readers) and not isinstance(arguments[0], int):
             path = os.path.normpath(Path(os.fsdecode(arguments[0])).absolute())
             written = bool(arguments[2] & _WRITING)
             for opened in _watchers:
                 opened[path] = written or opened.get(path, False)
+            for read in _readers if is_users(path) and not path.endswith(".pyc") else ():
+                read.setdefault(path, 0 if written else _written_at(path))
 
     def look_up(environment: Any, name: str) -> Any:
         frame = sys._getframe(1)

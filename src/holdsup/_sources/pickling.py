@@ -1,4 +1,4 @@
-"""Pickling an idea or a track that was passed as an object, so that workers run that object."""
+"""Pickling an idea, a track or a function, so that workers run the very object that was passed."""
 
 import hashlib
 import inspect
@@ -8,36 +8,71 @@ import pickletools
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
+from typing import Any
 
 import cloudpickle
-import torch
 
 from holdsup._errors import HoldsupError
 from holdsup._sources.files import is_users
 
+_CACHED: type[Any] = type(lru_cache(id))
 _CODE = "code consts names varnames freevars argcount kwonlyargcount flags exceptiontable"
 
 
 def pickled(thing: object) -> tuple[bytes, str, dict[str, list[str]]]:
     """The pickle, its fingerprint and its source lines: the fields of `Pickled`."""
-    cls = thing if isinstance(thing, type) else type(thing)
-    with _neighbours_by_value(cls):
+    defined = definition_of(thing)
+    with _neighbours_by_value(defined):
         try:
-            data, fingerprint = cloudpickle.dumps(thing), _fingerprint(thing)
+            data, fingerprint = dumps(thing), _fingerprint(thing)
         except Exception as error:
+            advice = "Put it in a file, and pass the file's name."
+            if not isinstance(defined, type):
+                advice = "Let the function make that object itself, and not use a global one."
             raise HoldsupError(
-                f"{cls.__name__} cannot be sent to a worker: {error}. "
-                "Put it in a file, and pass the file's name."
+                f"{defined.__name__} cannot be sent to a worker: {error}. {advice}"
             ) from error
-    files = {f.__code__.co_filename for f in vars(cls).values() if inspect.isfunction(f)}
+    functions = filter(inspect.isfunction, [defined, *vars(defined).values()])
+    files = {function.__code__.co_filename for function in functions}
     return data, fingerprint, {file: linecache.getlines(file) for file in files}
 
 
+def definition_of(thing: object) -> type | FunctionType:
+    """The class or the function behind an instance, a method, a partial or a decorator."""
+    if isinstance(thing, type | FunctionType):
+        return thing
+    inner = thing.func if isinstance(thing, partial) else getattr(thing, "__func__", None)
+    inner = inner or getattr(thing, "__wrapped__", None)
+    return definition_of(inner) if inner else type(thing)
+
+
+def dumps(thing: object) -> bytes:
+    _Pickler(buffer := io.BytesIO()).dump(thing)
+    return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        """A cached function would be pickled by its name, which a worker cannot import."""
+        if (
+            isinstance(thing, _CACHED)
+            and inspect.isfunction(thing.__wrapped__)
+            and is_users(thing.__wrapped__.__code__.co_filename)
+        ):
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        return super().reducer_override(thing)
+
+
+def _cached(function: FunctionType, parameters: dict[str, Any]) -> object:
+    return lru_cache(**parameters)(function)
+
+
 @contextmanager
-def _neighbours_by_value(cls: type) -> Iterator[None]:
-    home = getattr(sys.modules.get(cls.__module__), "__file__", None)
+def _neighbours_by_value(defined: type | FunctionType) -> Iterator[None]:
+    home = getattr(sys.modules.get(defined.__module__), "__file__", None)
     nearby = Path.cwd(), *([Path(home).parent] if home else [])
     with ExitStack() as registered:
         for name, module in list(sys.modules.items()):
@@ -73,7 +108,7 @@ def _fingerprint(thing: object) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()
 
 
-class _ByContent(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByContent(_Pickler):
     def persistent_id(self, thing: object) -> object:
         """Identify tensors and code by content.
 
@@ -81,7 +116,7 @@ class _ByContent(cloudpickle.Pickler):  # type: ignore[misc]
         """
         if isinstance(thing, CodeType):
             return tuple(getattr(thing, f"co_{part}") for part in _CODE.split())
-        if not isinstance(thing, torch.Tensor):
+        if not ((torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor)):
             return None
         raw = thing.detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
         kind = f"{thing.dtype} {thing.shape} {thing.requires_grad}"

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from holdsup._api.knob import Knob, Value
@@ -16,9 +17,15 @@ from holdsup._errors import HoldsupError
 from holdsup._sources.files import DataFile, is_users
 from holdsup._sources.snapshot import Snapshot
 
-_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*)\}")
+OUT = "{out}"
+"""Stands for a new folder of each run. The worker that makes the folder fills it in."""
+
+# ${optim.lr} is an interpolation of Hydra's, and no placeholder.
+_PLACEHOLDER = re.compile(r"(?!(?<=\$)\{[\w-]*\.)\{([A-Za-z_][\w.-]*)\}")
 _SHELL_SYNTAX = {"|", "||", "&&", "&", ";", ">", ">>", "<", "2>&1"}
 _OUTPUT_OPTION = re.compile(r"-o$|--?(\w+[-_])*(out|output|log|logfile|save)([-_]\w+)*$")
+_FILE = re.compile(r"[\w./\\:~][\w./\\:~-]*\.[A-Za-z]+")
+_LAUNCHERS = "torch.distributed.run", "torch.distributed.launch"
 _RATE_NAMES = ("lr", "learning_rate", "learning-rate")
 
 
@@ -37,15 +44,34 @@ class Program:
         names = {name for word in words for name in _PLACEHOLDER.findall(word)}
         if "seed" not in names:
             raise HoldsupError(f"{flag} needs {{seed}}, as in: python train.py --seed {{seed}}")
-        for name in sorted(names - {"seed", *knobs}):
+        # A name with a dot may be the program's own, as in python -c "print(f'{run.loss}')".
+        if unknown := sorted(x for x in names - {"seed", "out", *knobs} if "." not in x):
             raise HoldsupError(
-                f"{flag} uses {{{name}}}. Declare it: --knob {name}=DEFAULT:LOW:HIGH"
+                f"{flag} uses {{{unknown[0]}}}. Declare it: --knob {unknown[0]}=DEFAULT:LOW:HIGH"
             )
         return cls(words, {name: knob for name, knob in knobs.items() if name in names})
 
     def filled(self, seed: int, knobs: Mapping[str, Value]) -> list[str]:
         values = {**knobs, "seed": seed}
-        return [_PLACEHOLDER.sub(lambda found: str(values[found[1]]), word) for word in self.words]
+        return [
+            _PLACEHOLDER.sub(lambda found: _written(values.get(found[1], found[0])), word)
+            for word in self.words
+        ]
+
+    @property
+    def has_folder(self) -> bool:
+        return "out" not in self.knobs and any(OUT in word for word in self.words)
+
+    @property
+    def name(self) -> str:
+        """The script or module that the command runs, or else the name of the project's folder."""
+        # The parts of sh -c 'python train.py' count too.
+        parts = [part for word in self.words[1:] for part in re.split(r"""[\s;&|'"]+""", word)]
+        found = [x for before, x in pairwise(["", *parts]) if before == "-m" or _FILE.fullmatch(x)]
+        found = [name for name in found if name not in _LAUNCHERS]
+        if is_file(program := self.words[0]) and is_users(str(Path(program).absolute())):
+            found += [] if _is_binary_program(program) else [program]
+        return Path(found[0]).name if found else Path.cwd().name or Path(program).name
 
     def files(self) -> dict[str, DataFile]:
         """The files that the command names, and the user's Python modules that they import."""
@@ -74,12 +100,19 @@ class Program:
         for name, knob in self.knobs.items():
             if (placeholder := f"{{{name}}}") in word:
                 spellings = [
-                    s.replace(placeholder, str(x)) for s in spellings for x in knob.choices or ()
+                    s.replace(placeholder, _written(x))
+                    for s in spellings
+                    for x in knob.choices or ()
                 ]
         return spellings
 
     def __str__(self) -> str:
         return " ".join(w if _PLACEHOLDER.fullmatch(w) else shlex.quote(w) for w in self.words)
+
+
+def _written(value: Value) -> str:
+    """YAML takes 1e-05 for text, and 1.0e-05 for a number."""
+    return re.sub(r"^(-?\d+)e", r"\1.0e", str(value)) if isinstance(value, float) else str(value)
 
 
 def split_command(flag: str, given: str | Sequence[str]) -> tuple[str, ...]:
@@ -135,7 +168,11 @@ def parse_knobs(given: Sequence[str] | Mapping[str, object]) -> dict[str, Knob]:
             knobs[name] = _knob(name, spec)
         except HoldsupError as error:
             raise HoldsupError(f"--knob {name}: {error}") from error
-    return dict(sorted(knobs.items(), key=lambda pair: pair[0] not in _RATE_NAMES))
+    return dict(sorted(knobs.items(), key=lambda pair: not _is_rate(pair[0])))
+
+
+def _is_rate(name: str) -> bool:
+    return name.rpartition(".")[2] in _RATE_NAMES
 
 
 def spelt(knob: Knob) -> str:
@@ -160,7 +197,7 @@ def _knob(name: str, spec: object) -> Knob:
     if len(numbers) != 3 or text.count(":") != 2:
         raise HoldsupError("a range is three numbers, DEFAULT:LOW:HIGH, as 1e-3:1e-5:1.")
     default, low, high = numbers
-    if name in _RATE_NAMES:
+    if _is_rate(name):
         return Knob(float(default), low, high, factor=2 if low > 0 else None)
     return Knob(default if float not in map(type, numbers) else float(default), low, high)
 

@@ -28,7 +28,7 @@ class InFile:
 
 @dataclass(frozen=True)
 class Pickled:
-    """A class or an instance that was passed to a function such as `holdsup.run`."""
+    """A class, an instance or a function that was passed to a command such as `holdsup.run`."""
 
     data: bytes
     fingerprint: str
@@ -123,7 +123,6 @@ def _in_file(name: str, attribute: str | None) -> InFile:
 
 
 def _pickled(thing: object) -> Pickled:
-    # Imported late because it loads torch, which a caller who passes an object already has.
-    from holdsup._sources.pickling import pickled
+    from holdsup._sources.pickling import pickled  # late, as only Python callers need it
 
     return Pickled(*pickled(thing))

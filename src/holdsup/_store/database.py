@@ -1,10 +1,11 @@
 """The store: one SQLite file of finished work and reports, written by the coordinator only."""
 
+import math
 import secrets
 import shlex
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,9 @@ FORMAT = 1
 
 _FILE = "store.sqlite"
 _PATIENCE = 60  # seconds to wait for another command's write
+# A write waits for the disk, which takes longer than a quick run. So results are held back until
+# they stand for this many seconds of work, which is the most that a kill can lose.
+_WORTH_A_WRITE = 0.25
 _LOCKS = (
     "Another program holds it locked, or its file system has no locks, as some network drives do "
     "not. End that program, or name a --store on a local disk."
@@ -49,7 +53,7 @@ _NOTES = "CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT NOT
 
 
 class Store:
-    """Every write is one transaction, so a kill or a full disk loses nothing that was finished.
+    """Every write is one transaction, so a kill or a full disk damages nothing.
 
     SQLite's rollback journal is kept, because its write-ahead log fails on network file systems.
     """
@@ -58,6 +62,8 @@ class Store:
         self.folder = Path(folder).absolute()
         self.visit = secrets.token_hex(8)
         """A random token for this opening of the store, which tells one command from another."""
+        self._held: dict[str, str] = {}
+        self._seconds_held = 0.0
         with self.explaining_failure():
             # The .gitignore keeps the store safe from an agent's loop of `git add` and `git reset`.
             if not self.folder.is_dir():
@@ -82,7 +88,8 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._db.close()
+        with closing(self._db):
+            self._write_results()
 
     @contextmanager
     def explaining_failure(self) -> Iterator[None]:
@@ -102,13 +109,27 @@ class Store:
 
     def result(self, key: str) -> bytes | None:
         rows = self._query("SELECT CAST(value AS BLOB) FROM results WHERE key = ?", key)
-        return rows[0][0] if rows else None
+        return rows[0][0] if rows else self._held[key].encode() if key in self._held else None
 
-    def keep_result(self, key: str, value: str) -> None:
-        """Store `value`, unless another command has already stored a result under `key`."""
-        self._query("INSERT OR IGNORE INTO results VALUES (?, ?)", key, value)
+    def keep_result(self, key: str, value: str, seconds: float = math.inf) -> None:
+        """Store `value`, which took `seconds` to make, unless `key` already has a result."""
+        self._held.setdefault(key, value)
+        self._seconds_held += seconds
+        if self._seconds_held >= _WORTH_A_WRITE:
+            self._write_results()
+
+    def _write_results(self) -> None:
+        rows, self._held, self._seconds_held = list(self._held.items()), {}, 0.0
+        if rows:
+            self._write("INSERT OR IGNORE INTO results VALUES (?, ?)", rows)
+
+    def _write(self, sql: str, rows: Sequence[tuple[str, str]]) -> None:
+        with self.explaining_failure(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.executemany(sql, rows)
 
     def drop_result(self, key: str) -> None:
+        self._held.pop(key, None)
         self._query("DELETE FROM results WHERE key = ?", key)
 
     def notes(self, prefix: str) -> dict[str, str]:
@@ -120,9 +141,7 @@ class Store:
     def keep_notes(self, prefix: str, notes: Mapping[str, str]) -> None:
         """Store each note under `prefix` and its key. `notes` finds only keys that are ASCII."""
         rows = [(prefix + key, value) for key, value in notes.items()]
-        with self.explaining_failure(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            self._db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
+        self._write("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
 
     def keep_report(self, report: Report) -> None:
         """Keep a study's report as the latest. It replaces only a repeat of the same study."""

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from holdsup._protocol.judge import is_met
 from holdsup._protocol.rules import FAIR, MOST_SEEDS, Protocol
-from holdsup._protocol.verdict import is_too_dear_to_race, slowdown, unraced
+from holdsup._protocol.verdict import fails_more, is_too_dear_to_race, slowdown, unraced
 from holdsup._report import Budget, Comparison, Design, Report
 
 _RUNS_A_KNOB = 20
@@ -14,8 +15,13 @@ _MANY_PAIRS = 100  # With fewer, an effect that seems to lie at the margin may l
 def next_step(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     if report.unestablished:
         return "Read the idea's code. If you find it honest, judge it with `holdsup run`."
+    if report.verdict == "inconclusive" and is_met(main) and fails_more(report.arms):
+        return "Find out why the idea's runs fail. The store keeps their logs, as logs/*.failed."
     if report.verdict == "inconclusive":
-        return _settle(report, design, protocol, main)
+        undecided = (c for c in report.comparisons if c.effect == "inconclusive")
+        return _settle(report, design, protocol, next(undecided, main))
+    if report.verdict == "no_worse":
+        return "Adopt it if you want it for another reason: this study did not look for a gain."
     if protocol.caveat and report.verdict in ("no_gain", "hurts"):
         return f"Repeat it under the {FAIR.name} protocol before you give it up."
     is_too_dear = is_too_dear_to_race(protocol, main, report.arms)
@@ -32,6 +38,8 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
     if report.verdict == "hurts":
         if main.idea_mean is None:
             return "Find out why its runs diverge."
+        if main.effect != "hurts":
+            return "Keep the baseline, unless you can accept the loss in the guarded score."
         return "Drop the idea, or look for a mistake in it."
     if report.kind == "script":
         return "Repeat it with another --seed before you rely on it."

@@ -22,6 +22,7 @@ _TESTS = {
 }
 # Beside a control's name, "helps" would seem to be said of the control.
 _AGAINST_A_RIVAL = {"helps": "idea wins", "hurts": "idea loses", "no_gain": "no win"}
+_OF_A_GUARD = {"helps": "better", "no_worse": "no worse", "hurts": "worse"}
 _LIMITS = {
     "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
     "divergence": "diverged runs put that in doubt",
@@ -53,6 +54,8 @@ class ComparisonView:
         """As "no gain", "idea wins" or "not established"."""
         if self.doubt and self.is_doubted:
             return self.doubt
+        if self.c.role == "guard":
+            return _OF_A_GUARD.get(self.c.effect, "undecided")
         if self.c.role == "main":
             return spaced(self.c.effect)
         return _AGAINST_A_RIVAL.get(self.c.effect, "undecided")
@@ -69,6 +72,11 @@ class ComparisonView:
     @property
     def rival(self) -> str:
         return f"{self.c.baseline} (control)" if self.c.role == "control" else self.c.baseline
+
+    @property
+    def score(self) -> str:
+        """The score's name, as "val_loss" or "wall_time (guard)"."""
+        return f"{self.c.metric} (guard)" if self.c.role == "guard" else self.c.metric
 
     @property
     def direction(self) -> str:
@@ -147,6 +155,24 @@ class ComparisonView:
         return f"{'raises' if c.delta > 0 else 'lowers'} {c.metric} by {size}"
 
     @property
+    def worsening(self) -> str:
+        """As "val_loss rises by over 1%"."""
+        way = "falls" if self.c.higher_is_better else "rises"
+        return f"{self.c.metric} {way}" + (f" by over {self.margin}" if self.c.margin else "")
+
+    @property
+    def guarding(self) -> str:
+        """What became of a guard, as "val_loss is no worse, to within 1%"."""
+        c = self.c
+        if c.effect == "hurts" and c.delta is None:
+            return f"{c.metric} is NaN or infinite in most runs"
+        if c.effect == "hurts":
+            return f"it {self.change}, where the guard allows {self.margin}"
+        if c.effect == "inconclusive":
+            return f"it is not ruled out that {self.worsening}"
+        return f"{c.metric} is no worse, to within {self.margin}"
+
+    @property
     def duel(self) -> str:
         """Which arm won, and by how much: for a control, or for the baseline at equal cost."""
         c = self.c
@@ -155,8 +181,7 @@ class ComparisonView:
             "helps": f"the idea beats {c.baseline}{gap}",
             "hurts": f"{c.baseline} beats the idea{gap}",
             "no_gain": f"the idea does not beat {c.baseline}",
-            "inconclusive": f"neither the idea nor {c.baseline} is shown to be better",
-        }[c.effect]
+        }.get(c.effect, f"neither the idea nor {c.baseline} is shown to be better")
         if c.delta is None:
             return f"{said}: {self.why_no_effect}"
         needed = f"margin {self.margin}" if c.margin else "margin 0: any sure lead wins"
@@ -172,12 +197,17 @@ class ComparisonView:
             return f"{idea} diverged in {lost}, and so loses to {baseline}"
         if c.effect in ("helps", "hurts"):
             return f"{idea} {self.change} against {baseline}, on {self.runs}"
+        if c.effect == "no_worse":
+            ruled_out = f"rule out that {self.worsening}"
+            return f"{idea} is no worse than {baseline}: {self.runs} {ruled_out}"
         if c.effect == "no_gain":
             ruled_out = f"a gain above {self.margin}" if c.margin else "any gain"
             return f"{idea} does not beat {baseline}: {self.runs} rule out {ruled_out}"
         if c.limited_by == "runs" or c.delta is None:
             return f"{idea} cannot be compared with {baseline}: {self.why_no_effect}"
         unsettled = f"{self.runs} cannot settle whether there is a real gain"
+        if c.asks_no_worse:
+            unsettled = f"{self.runs} cannot rule out that {self.worsening}"
         reason = _LIMITS.get(c.limited_by or "", unsettled)
         if not c.race:
             reason = "the budget ran out before tuning was finished"

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from holdsup._protocol.facts import track_label
+from holdsup._protocol.judge import is_met
 from holdsup._protocol.rules import PROTOCOLS, Protocol
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import BASELINE, StudySpec
 from holdsup._protocol.verdict import (
     cost_ratio,
+    fails_more,
     gate_of,
     is_too_dear_to_race,
     mechanism_of,
@@ -24,14 +26,16 @@ from holdsup._report import (
     Report,
     ReportWarning,
     by_role,
+    guards_of,
     main_of,
 )
 from holdsup._text import number
+from holdsup._view import details
 from holdsup._view.advice import next_step
 from holdsup._view.comparison import (
     ComparisonView,
 )
-from holdsup._view.warnings import comparison_warnings, study_warnings, unequal_tuning
+from holdsup._view.warnings import score_warnings, study_warnings, unequal_tuning
 
 MEND_THE_TOY = "Mend the idea or its toy, not the tolerance."
 _AT_EQUAL_COST = {
@@ -46,6 +50,7 @@ def design_of(
     spec: StudySpec, result: StudyResult, track: str, tuned_on: str | None, **where: Any
 ) -> Design:
     rules, first = spec.rules, spec.rules.first_tuning_seed
+    (main,) = (each for each in spec.criteria if each.role == "main")
     seeds = max((arm.tuning.seeds for arm in result.arms if arm.tuning), default=0)
     return Design(
         track=track,
@@ -53,12 +58,14 @@ def design_of(
         revision=rules.protocol.revision,
         budget=spec.budget,
         seed=rules.seed,
-        margin=str(rules.margin),
+        margin=str(main.margin),
         looks=rules.looks,
         ideas=rules.ideas,
         tuning_seeds=list(range(first, first + seeds)),
         tuned_on=tuned_on,
         tuning_higher_is_better=spec.tuning_higher_is_better,
+        guards={each.name: str(each.margin) for each in spec.criteria if each.role == "guard"},
+        tuned_for=None if main.name == spec.metric else spec.metric,
         **where,
     )
 
@@ -88,7 +95,7 @@ def conclude(
         speed_up=result.speed_up,
     )
     found = study_warnings(report, PROTOCOLS[design.protocol], main_of(result.comparisons))
-    of_scores = (w for c in result.comparisons for w in comparison_warnings(c))
+    of_scores = score_warnings(result.comparisons)
     report.warnings = [*found, *warnings, *of_scores, *result.warnings, *unequal_tuning(report)]
     decide(report)
     return report
@@ -106,7 +113,8 @@ def decide(report: Report) -> None:
         report.summary = _failed_gate(report)
         report.next_step = f"{MEND_THE_TOY} --force runs stage 2 regardless."
         return
-    report.unestablished = (main.effect, report.verdict) == ("helps", "inconclusive")
+    is_doubted = any(warning.at_best == "inconclusive" for warning in report.warnings)
+    report.unestablished = main.effect == "helps" and is_doubted
     report.summary = _sentence(report, design, protocol, main)
     report.next_step = next_step(report, design, protocol, main)
 
@@ -138,11 +146,26 @@ def _baseline_in_words(report: Report, design: Design, protocol: Protocol, main:
     )
 
 
+def _on_guards(report: Report, main: Comparison) -> str:
+    """The guards that decide the verdict: those that broke, or else those that stand in its way."""
+    guards = guards_of(report.comparisons)
+    shown = [c for c in guards if c.effect == "hurts"]
+    if is_met(main):
+        shown = shown or [c for c in guards if not is_met(c)] or guards
+    if not shown:
+        return ""
+    joint = "but" if is_met(main) and not is_met(shown[0]) else "and"
+    return f", {joint} " + ", and ".join(ComparisonView(c).guarding for c in shown)
+
+
 def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     baseline = _baseline_in_words(report, design, protocol, main)
     finding = f"On {track_label(design)}, {ComparisonView(main).finding('the idea', baseline)}"
     if design.tuned_on is None:
         finding += " (as configured; neither was tuned)"
+    finding += _on_guards(report, main)
+    if is_met(main) and fails_more(report.arms):
+        return f"{finding}, but {details.failure_rates(report)}."
     if report.unestablished:
         doubt = next(w.message for w in report.warnings if w.at_best == "inconclusive")
         return f"{finding}, but that win is not established: {doubt}"

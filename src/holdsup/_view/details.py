@@ -6,7 +6,7 @@ from holdsup._api.knob import setting_text
 from holdsup._legacy.reports import recipe_of
 from holdsup._protocol.facts import other_baseline
 from holdsup._protocol.rules import PROTOCOLS
-from holdsup._report import Band, Comparison, Design, Report, by_role, main_of
+from holdsup._report import Band, Comparison, Design, Failures, Report, by_role, main_of
 from holdsup._text import listed, number, plural
 from holdsup._view.comparison import UNESTABLISHED
 from holdsup._view.wording import amount, commit, direction
@@ -36,8 +36,12 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
     main, design = main_of(report.comparisons), report.design
     if not (main and design and design.budget and report.spending):
         return
-    if design.tuned_on and not PROTOCOLS[design.protocol].caveat and main.delta is not None:
-        yield "Tuning", _regrets(main)
+    tuned = next((c for c in report.comparisons if c.metric == design.tuned_for), main)
+    if design.tuned_on and not PROTOCOLS[design.protocol].caveat and tuned.delta is not None:
+        yield (
+            "Tuning",
+            f"for {tuned.metric}, {_regrets(tuned)}" if design.guards else _regrets(main),
+        )
     spent = report.spending
     parts = {
         "tuning the baseline": spent.baseline_tuning,
@@ -48,9 +52,29 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
     }
     where = ", ".join(f"{runs:,} {purpose}" for purpose, runs in parts.items() if runs)
     yield "Runs", f"{report.runs:,} of at most {design.budget.runs:,}: {where}"
+    if failures := "; ".join(_failures(report)):
+        yield "Failures", failures
     if main.effect == "helps" and None not in main.idea_scores and not main.runoff_diverged[1]:
         seeds = seeds_run(report, main)
         yield "Stability", f"no run at or near the idea's setting diverged, on {seeds:,} seeds"
+
+
+def _failures(report: Report) -> Iterator[str]:
+    for role, arm in by_role(report.arms).items():
+        counts = arm.failures or Failures()
+        if counts.passing:
+            yield f"{plural(counts.passing, 'attempt')} of the {role} failed, and passed on a retry"
+        if counts.lasting:
+            yield f"{plural(counts.lasting, 'run')} of the {role} failed for good, as if diverged"
+
+
+def failure_rates(report: Report) -> str:
+    baseline, idea = (by_role(report.arms)[role].failures for role in ("baseline", "idea"))
+    assert baseline and idea
+    return (
+        f"it fails more often: in {idea.passing:,} of {idea.attempts:,} attempts, against "
+        f"{baseline.passing:,} of {baseline.attempts:,}"
+    )
 
 
 def _regrets(main: Comparison) -> str:

@@ -1,7 +1,7 @@
 """The warnings that go with a study or a comparison."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from holdsup import _stats as stats
 from holdsup._protocol.judge import counted_scores
@@ -15,6 +15,12 @@ from holdsup._view.comparison import (
 from holdsup._view.details import seeds_run
 
 _STABLE_SEEDS = 32
+
+
+def score_warnings(comparisons: Sequence[Comparison]) -> list[ReportWarning]:
+    """Of several comparisons. A guard has the same runs as the metric, and repeats no warning."""
+    found = (warning for c in comparisons for warning in comparison_warnings(c))
+    return list({warning.message: warning for warning in found}.values())
 
 
 def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:

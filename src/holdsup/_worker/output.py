@@ -6,6 +6,8 @@ from pathlib import Path
 
 _BLOCK = 1 << 20
 _HEAD, _TAIL = 64 << 10, 192 << 10  # bytes of a log that are kept
+_TAIL_LINES = 15
+_NAN = re.compile(rb"(?i)(?<![a-z])(nans?|inf|infinity|non-?finite|not finite|diverged)(?![a-z])")
 _UNINDENTED = re.compile(rb"[\r\n](?=[^\s}\"'])")
 
 
@@ -34,3 +36,18 @@ def ends_of(path: Path) -> bytes:
         head = file.read(_HEAD)
         file.seek(left_out, 1)
         return head + f"\n[holdsup left out {left_out:,} bytes]\n".encode() + file.read(_TAIL)
+
+
+def tail(printed: bytes) -> str:
+    lines = printed.decode(errors="replace").splitlines()
+    return "\n".join(f"  {line[:300]}" for line in lines[-_TAIL_LINES:])
+
+
+def names_nan(printed: bytes) -> bool:
+    """Whether a program's last words are about NaN, as in "ValueError: the loss is nan"."""
+    return bool(_NAN.search(printed.rstrip().rpartition(b"\n")[2]))
+
+
+def failed_log(log: Path) -> Path:
+    """Where the output of a failed attempt is kept, so that the next one does not replace it."""
+    return log.with_suffix(".failed")

@@ -5,12 +5,15 @@ import os
 import pickle
 import sys
 import threading
+import time
 import traceback
 from importlib import import_module
 from queue import SimpleQueue
 from typing import IO, Any
 
 from holdsup._errors import HoldsupError
+
+_COLLECT_EVERY = 0.2  # seconds at the least, as a collection may take longer than a short task
 
 
 def serve(imports: list[str]) -> None:
@@ -29,13 +32,15 @@ def serve(imports: list[str]) -> None:
     gc.freeze()
     gc.enable()
 
-    shared = None
+    shared, collected = None, time.perf_counter()
     # The kind of error (None for success), and the result or message.
     reply: tuple[str | None, object] = None, "ready"
     while True:
         pickle.dump(reply, replies)
         replies.flush()
-        gc.collect()  # a finished stack holds hundreds of MB in reference cycles
+        if time.perf_counter() - collected > _COLLECT_EVERY:
+            gc.collect()  # a finished stack holds hundreds of MB in reference cycles
+            collected = time.perf_counter()
         new, task = pickle.loads(inbox.get())
         try:
             shared = shared if new is None else pickle.loads(new)

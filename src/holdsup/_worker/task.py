@@ -6,6 +6,13 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class Lost:
+    """The result of a task that ended badly. Its worker process is replaced."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Task:
     """The call `function(shared, argument)`."""
 
@@ -17,6 +24,8 @@ class Task:
     timeout: float | None = None
     timed: bool = False
     """Whether to return the worker's CPU seconds, measured by its parent, instead of the result."""
+    may_be_lost: bool = False
+    """Whether a crash of the worker, or the time limit, gives `Lost` in place of an error."""
 
     def __call__(self, shared: object) -> Any:
         return resolve_name(self.function)(shared, self.argument)

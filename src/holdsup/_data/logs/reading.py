@@ -218,7 +218,7 @@ def _one_of(every: list[Trace]) -> Trace:
     state = max(trace.state for trace in every)
     traces = [trace for trace in every if len(trace.curve.steps)]
     best = max(traces, key=lambda t: (t.format.is_framework, t.curve.steps[-1]), default=every[0])
-    odd = [t for t in traces if t.source and t is not best and not _agree(t.curve, best.curve)]
+    odd = [t for t in traces if t.source and t is not best and not agree(t.curve, best.curve)]
     if any(t.format is best.format or not best.format.is_framework for t in odd):
         choices = listed(sorted(f"{t.source}:{t.metric}" for t in traces if t.source))
         raise _RivalsError(
@@ -234,7 +234,7 @@ def _one_of(every: list[Trace]) -> Trace:
     return replace(best, config=config, state=state, doubts=doubts)
 
 
-def _agree(first: Curve, second: Curve) -> bool:
+def agree(first: Curve, second: Curve) -> bool:
     """Whether two logs end on one score. If at one step, it may be printed with fewer digits."""
     one, other = first.values[-1], second.values[-1]
     if first.has_steps and second.has_steps and first.steps[-1] != second.steps[-1]:

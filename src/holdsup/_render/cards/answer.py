@@ -81,7 +81,9 @@ def stages(report: Report) -> list[Stage]:
         rows.append(Stage("Practical effect", "absent", VOID, why))
     elif len(main) == 1:
         rows.append(_effect(ComparisonView(main[0], doubt)))
-        rows += [_further_rival(view) for view in views(report) if view.c.role != "main"]
+        for view in views(report):
+            if view.c.role != "main":
+                rows.append(_effect(view) if view.c.role == "guard" else _further_rival(view))
     elif not main and not brought:
         why = (
             "A check does not race the idea." if report.kind == "check" else "Stage 2 did not run."
@@ -137,7 +139,8 @@ def _effect(view: ComparisonView) -> Stage:
         interval = view.interval or "with no interval"
         margin = f"margin {view.margin}" if view.c.margin else "no margin"
         detail = f"{clip(view.c.metric, 40)} {view.effect}, {interval}; {margin}."
-    return Stage("Practical effect", view.state, view.outcome, detail)
+    label = "Guard" if view.c.role == "guard" else "Practical effect"
+    return Stage(label, view.state, view.outcome, detail)
 
 
 def limitations(report: Report) -> Iterator[str]:

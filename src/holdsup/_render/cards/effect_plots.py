@@ -49,6 +49,10 @@ def intervals(report: Report, most: int = MOST_INTERVALS) -> Figure | None:
     if any(c.margin for c in shown):
         legend.append(("zone", "margin"))
         caption = "A gain counts only if its whole interval lies beyond the margin."
+    if any(c.asks_no_worse for c in shown):
+        caption += (
+            " A score is no worse if its interval does not reach past the margin's worse end."
+        )
     if any(c.rows_interval for c in shown):
         legend.append(("rows", "interval over test rows"))
     if controls := [abridge(c.baseline, 40) for c in shown if c.role == "control"]:

@@ -8,7 +8,7 @@ from holdsup._api.knob import setting_text
 from holdsup._protocol.facts import track_label
 from holdsup._protocol.verdict import cost_ratio
 from holdsup._render.series import study_rows
-from holdsup._report import Arm, CheckResult, Comparison, Report, mains
+from holdsup._report import Arm, CheckResult, Comparison, Report, guards_of, mains
 from holdsup._text import clip, number, plural, spaced
 from holdsup._view import details
 from holdsup._view import wording as words
@@ -136,15 +136,17 @@ def comparisons(report: Report) -> Table | None:
     if len(report.comparisons) < 2:
         return None
     several = len(mains(report.comparisons)) > 1
-    return Table.of(_comparison(view, several) for view in views(report))
+    is_guarded = bool(guards_of(report.comparisons))
+    return Table.of(_comparison(view, several, is_guarded) for view in views(report))
 
 
-def _comparison(view: ComparisonView, several: bool) -> Row:
+def _comparison(view: ComparisonView, several: bool, is_guarded: bool) -> Row:
     c = view.c
     return {
         "Arm": c.idea if several else None,
         "Task": c.task,
-        "Against": view.rival,
+        "Score": view.score if is_guarded else None,
+        "Against": None if is_guarded else view.rival,
         "Outcome": State(view.state, view.outcome),
         "Means": " vs ".join(reversed(view.means)),
         "Effect": _both(c.delta, c, signed=True),

@@ -16,7 +16,7 @@ from typing import IO, Any, NoReturn
 from holdsup._errors import HoldsupError
 from holdsup._processes import cpu_seconds, end_tree
 from holdsup._runtime.executors.base import ATTEMPTS, Startup
-from holdsup._worker.task import Task
+from holdsup._worker.task import Lost, Task
 
 _ERRORS = {"explained": HoldsupError, "unforeseen": RuntimeError}
 
@@ -26,6 +26,12 @@ class _Plain(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> NoReturn:
         raise pickle.UnpicklingError(f"{module}.{name} is not a plain value")
+
+
+def _lost(task: Task, what: str) -> Lost:
+    if task.may_be_lost:
+        return Lost(f"it {what}")
+    raise HoldsupError(f"{task.label} {what}") from None
 
 
 class Worker:
@@ -59,24 +65,29 @@ class Worker:
 
     def run(self, shared: bytes, task: Task) -> Any:
         """Run a task on the pickled `shared` value, in a new process whenever one dies."""
-        for _ in range(ATTEMPTS):
+        for _ in range(1 if task.may_be_lost else ATTEMPTS):
             process, expired = self.start(), threading.Event()
             try:
                 error, result = self._exchange(process, shared, task, expired)
             except (EOFError, OSError, ValueError, pickle.UnpicklingError):
                 self._end()
                 if expired.is_set():
-                    raise HoldsupError(
-                        f"{task.label} did not end within {task.timeout:g} s and was stopped. "
-                        "Look for an endless loop, or raise --trial-timeout."
-                    ) from None
+                    return _lost(
+                        task,
+                        f"did not end within {task.timeout:g} s and was stopped. "
+                        "Look for an endless loop, or raise --trial-timeout.",
+                    )
             else:
                 if error:
                     raise error
+                if isinstance(result, Lost):
+                    self._end()
                 return result
-        raise HoldsupError(
-            f"{task.label} ended its worker process {ATTEMPTS} times (exit status "
-            f"{process.returncode}). It may have crashed in native code, or run out of memory."
+        times = "" if task.may_be_lost else f" {ATTEMPTS} times"
+        return _lost(
+            task,
+            f"ended its worker process{times} (exit status {process.returncode}). "
+            "It may have crashed in native code, or run out of memory.",
         )
 
     def _exchange(
