@@ -19,15 +19,16 @@ pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def hydra_sgd(train, is_idea, seed, lr):
-    optim = SimpleNamespace(lr=lr, schedule="cosine" if is_idea else "constant")
+    optim = SimpleNamespace(lr=lr)
+    data = SimpleNamespace(standardize=is_idea)
     try:
-        return train(SimpleNamespace(seed=seed, steps=600, optim=optim))
+        return train(SimpleNamespace(seed=seed, steps=600, optim=optim, data=data))
     except FloatingPointError:
         return np.inf
 
 
 def xgboost_trees(train, is_idea, seed, learning_rate, depth):
-    return train(seed, learning_rate, depth, monotone=is_idea)
+    return train(seed, learning_rate, depth, linear_start=is_idea)
 
 
 def jax_function(train, is_idea, seed, lr):
@@ -44,8 +45,8 @@ def trainer(train, is_idea, seed, lr):
 
 # Each project's library, the file with `train`, and the grid. A rate has steps of √2.
 PROJECTS = {
-    hydra_sgd: ("hydra", "train.py", [np.geomspace(0.01, 0.64, 13)]),
-    xgboost_trees: ("xgboost", "train.py", [np.geomspace(0.025, 0.4, 9), range(1, 7)]),
+    hydra_sgd: ("hydra", "train.py", [np.geomspace(0.01, 2.56, 17)]),
+    xgboost_trees: ("xgboost", "train.py", [np.geomspace(0.05, 0.8, 9), range(1, 6)]),
     jax_function: ("jax", "model.py", [np.geomspace(0.01, 1.28, 15)]),
     trainer: ("transformers", "train.py", [np.geomspace(0.01, 0.16, 9)]),
 }

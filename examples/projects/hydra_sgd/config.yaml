@@ -1,5 +1,6 @@
 seed: 0
 steps: 600
+data:
+  standardize: false
 optim:
   lr: 0.02
-  schedule: constant

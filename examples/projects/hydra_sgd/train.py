@@ -1,7 +1,6 @@
 """Linear regression by SGD, configured by Hydra."""
 
 import logging
-import math
 
 import hydra
 import numpy as np
@@ -9,18 +8,17 @@ import numpy as np
 
 def train(cfg):
     random = np.random.default_rng(cfg.seed)
-    scales = np.geomspace(1, 0.2, 40)
-    truth, weights = random.normal(size=40), np.zeros(40)
+    truth, weights = random.choice([-1, 1], size=40), np.zeros(40)
+    units = 1 if cfg.data.standardize else np.geomspace(1, 0.03, 40)
 
     def draw(rows):
-        x = random.normal(size=(rows, 40)) * scales
-        return x, x @ truth + 0.5 * random.normal(size=rows)
+        x = random.normal(size=(rows, 40))
+        return x * units, x @ truth + 3 * random.normal(size=rows)
 
     x_val, y_val = draw(4000)
     for step in range(cfg.steps):
-        x, y = draw(4)
-        decay = (1 + math.cos(math.pi * step / cfg.steps)) / 2
-        rate = cfg.optim.lr * (decay if cfg.optim.schedule == "cosine" else 1)
+        x, y = draw(8)
+        rate = cfg.optim.lr * (1 - step / cfg.steps)
         weights -= rate * x.T @ (x @ weights - y) / len(y)
         if np.abs(weights).max() > 1e6:
             raise FloatingPointError("training has diverged")

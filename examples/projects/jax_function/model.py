@@ -15,8 +15,8 @@ def fit(key, lr, features):
     def draw(key, rows):
         x = jax.random.uniform(key, (rows, 2), minval=-2, maxval=2)
         noise = 0.3 * jax.random.normal(jax.random.fold_in(key, 1), (rows,))
-        y = jnp.sin(2 * x[:, 0]) + jnp.cos(3 * x[:, 1]) + noise
-        waves = [wave(k * x) for wave in (jnp.sin, jnp.cos) for k in (1.5, 2.5)]
+        y = x[:, 0] * x[:, 1] / 2 + jnp.sin(6 * x[:, 0]) + noise
+        waves = [wave(k * x) for wave in (jnp.sin, jnp.cos) for k in (3, 6)]
         return jnp.concatenate([x, *waves], axis=1) if features == "fourier" else x, y
 
     def loss(params, batch):

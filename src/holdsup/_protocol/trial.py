@@ -125,6 +125,8 @@ class Failure:
     message: str
     kind: Literal["crash", "nan", "no_score"] = "crash"
     """The program may have stopped with an error that names NaN, or have ended well."""
+    cause: str = ""
+    """One line of the program's own, such as its exception."""
 
 
 @dataclass

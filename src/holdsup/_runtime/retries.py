@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from holdsup._api.knob import setting_text
 from holdsup._protocol.trial import Failure, Outcome, RunFailed
 from holdsup._runtime.caching import Job
+from holdsup._text import printable
 
 # A run is tried until so many failures in a row would come by chance less often than this.
 _UNLIKELY = 2e-4
@@ -67,7 +68,7 @@ class Retries:
                 elif outcome.retries + 1 < self._attempts_for(job, outcome.failure):
                     failures[id(job)] += 1
                     again.append(job)
-                    self.tell(f"{outcome.failure.message.splitlines()[0]} Trying it again.")
+                    self.tell(f"{_in_a_line(outcome.failure)} Trying it again.")
                 else:
                     lost.append((job, outcome))
             yield from lost
@@ -102,11 +103,15 @@ class Retries:
                 self._require(self.at_defaults(job), "")
             elif self._lost_in_a_row >= _OUTAGE:
                 self._require(self._last_finished[job.arm], _NOT_THE_SETTING)
-        cause = failure.message.splitlines()[-1].strip()
         setting = setting_text(job.trials[0].knobs)
-        self.tell(f"The {job.arm} fails at {setting}, which counts as diverging: {cause}")
+        self.tell(f"{_in_a_line(failure)} So the {job.arm} counts as diverging at {setting}.")
 
     def _require(self, job: Job, explanation: str) -> None:
         ((_, outcome),) = self._tried([job])
         if outcome.failure:
             raise RunFailed(outcome.failure.message + explanation)
+
+
+def _in_a_line(failure: Failure) -> str:
+    line = failure.message.partition("\n")[0].rstrip(".")
+    return printable(f"{line} ({failure.cause})." if failure.cause else f"{line}.")

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from holdsup._data.scores import Score, last_score
 from holdsup._errors import HoldsupError
@@ -24,7 +24,14 @@ from holdsup._protocol.trial import Failure, Outcome
 from holdsup._sources.files import UNSTAMPED, VARIABLE, DataFile, inputs_among, stamps_of
 from holdsup._sources.packages import metadata_of
 from holdsup._sources.program import OUT
-from holdsup._worker.output import blocks_from_the_end, ends_of, failed_log, names_nan, tail
+from holdsup._worker.output import (
+    blocks_from_the_end,
+    ends_of,
+    failed_log,
+    last_error,
+    names_nan,
+    tail,
+)
 
 _RECHECKED_BYTES = 1 << 20  # files up to this size are compared again after every run
 _RANKS = "RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"
@@ -201,11 +208,11 @@ def _call(run: Launch, place: Place, log: IO[bytes], record: str) -> Outcome:
             "or raise --trial-timeout."
         )
     elif status:
-        # After a signal, the last line is not the program's reason for stopping.
-        is_nan = 0 < status < 128 and names_nan(ends_of(Path(log.name)))
-        outcome.failure = Failure(
-            f"it ended with exit status {status}.", "nan" if is_nan else "crash"
-        )
+        outcome.failure = Failure(f"it ended with exit status {status}.")
+        if 0 < status < 128:  # After a signal, the last line is not why the program stopped.
+            cause = last_error(ends_of(Path(log.name)).decode(errors="replace"))
+            kind: Literal["nan", "crash"] = "nan" if names_nan(cause) else "crash"
+            outcome.failure = replace(outcome.failure, kind=kind, cause=cause)
     return outcome
 
 

@@ -25,7 +25,7 @@ from holdsup._sources.packages import imported_packages
 from holdsup._sources.pickling import dumps
 from holdsup._sources.references import Pickled
 from holdsup._text import listed
-from holdsup._worker.output import ends_of, failed_log, names_nan
+from holdsup._worker.output import ends_of, failed_log, last_error, names_nan
 from holdsup._worker.task import Lost
 
 # A function is checked for changed state after every run, unless that takes over this many seconds
@@ -92,13 +92,17 @@ def call(functions: Functions, run: Call) -> list[Outcome] | Lost:
             return [_outcome(functions, run)]
         except (Exception, SystemExit) as error:
             functions.loaded.pop(run.arm, None)
-            message, is_nan = _told(error), names_nan(repr(error).encode())
+            message = _told(error)
     if run.log:
         printed = run.log.read_bytes() if run.log.exists() else b""
         with writing(kept := failed_log(run.log)):
             kept.write_bytes(printed + message.encode(errors="replace"))
     # Another error may have left this process unfit for more runs, as one of CUDA's does.
-    return [Outcome(math.nan, failure=Failure(message, "nan"))] if is_nan else Lost(message)
+    return (
+        [Outcome(math.nan, failure=Failure(message, "nan"))]
+        if names_nan(last_error(message))
+        else Lost(message)
+    )
 
 
 def _outcome(functions: Functions, run: Call) -> Outcome:
@@ -159,7 +163,7 @@ def _told(error: BaseException) -> str:
         *traceback.format_list(list(frames)[-_FRAMES:]),
         *traceback.format_exception_only(error),
     ]
-    return f"it raised {type(error).__name__}.\n{''.join(lines).rstrip()}"
+    return f"it raised {last_error(''.join(lines))}\n{''.join(lines).rstrip()}"
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from pathlib import Path
 _BLOCK = 1 << 20
 _HEAD, _TAIL = 64 << 10, 192 << 10  # bytes of a log that are kept
 _TAIL_LINES = 15
-_NAN = re.compile(rb"(?i)(?<![a-z])(nans?|inf|infinity|non-?finite|not finite|diverged)(?![a-z])")
+_EXCEPTION = re.compile(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)(:|$)")
+_NAN = re.compile(r"(?i)(?<![a-z])(nans?|inf|infinity|non-?finite|not finite|diverged)(?![a-z])")
 _UNINDENTED = re.compile(rb"[\r\n](?=[^\s}\"'])")
 
 
@@ -43,9 +44,15 @@ def tail(printed: bytes) -> str:
     return "\n".join(f"  {line[:300]}" for line in lines[-_TAIL_LINES:])
 
 
-def names_nan(printed: bytes) -> bool:
-    """Whether a program's last words are about NaN, as in "ValueError: the loss is nan"."""
-    return bool(_NAN.search(printed.rstrip().rpartition(b"\n")[2]))
+def last_error(output: str) -> str:
+    """Why a program stopped: the last exception near the end of its output, or its last line."""
+    lines = [line.strip() for line in output.rstrip().splitlines()[-_TAIL_LINES:]] or [""]
+    return next(filter(_EXCEPTION.match, reversed(lines)), lines[-1])[:300]
+
+
+def names_nan(error: str) -> bool:
+    """As in "ValueError: the loss is nan"."""
+    return bool(_NAN.search(error))
 
 
 def failed_log(log: Path) -> Path:
