@@ -25,6 +25,7 @@ from holdsup._runtime.executors.base import InProcess
 from holdsup._runtime.script import Script
 
 STUDIES, BUDGET = 500, 40
+TUNED_BATCHES = 4  # of 50 studies, for the slower cases that have a knob
 MARGIN, NOISE, JUST_OVER = "2%", 0.01, 0.021
 
 NO_WORSE_ASKED = {"metric": "loss", "margin": MARGIN, "no_worse": True}
@@ -95,7 +96,8 @@ def main():
     with ProcessPoolExecutor() as pool:
         for case, (asked, _) in CASES.items():
             for failing in (0.0,) if "knobs" in asked else (0.0, 0.1):
-                batches = results.each(pool, batch, [(case, failing, *each) for each in ends])
+                some = ends[:TUNED_BATCHES] if "knobs" in asked else ends
+                batches = results.each(pool, batch, [(case, failing, *each) for each in some])
                 rows.append(row(case, failing, [found for each in batches for found in each]))
     header = (
         "Case",

@@ -73,7 +73,7 @@ def test_an_idea_that_clearly_fails_more_does_not_help(required, write):
     assert holdsup.audit(report).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("error", "attempts"), [("the loss is nan", 1), ("out of memory", 5)])
+@pytest.mark.parametrize(("error", "attempts"), [("the loss is nan", 1), ("out of memory", 6)])
 def test_a_failure_that_lasts_at_the_tuners_setting_is_a_divergence(error, attempts, write):
     def raises(seed, lr):
         if lr > 0.15:
@@ -142,7 +142,7 @@ def test_a_wrong_name_and_an_edit_in_a_screening_take_one_attempt(write):
         attempt("edit")
         raise MemoryError
 
-    with pytest.raises(holdsup.HoldsupError, match="returned no loss, but los"):
+    with pytest.raises(holdsup.HoldsupError, match="Its keys are: los"):
         study(loss, misnamed)
     assert study(loss, edit, protocol="screen", budget=None).verdict == "gate_failed"
     assert {file.stat().st_size for file in Path().glob("*.count")} == {1}
@@ -152,3 +152,25 @@ def test_sbatch_without_wait_gets_a_hint(write):
     submit = "sh -c 'echo Submitted batch job 7' {seed}"
     with pytest.raises(holdsup.HoldsupError, match="sbatch --wait"):
         study(submit, submit)
+
+
+@pytest.mark.parametrize(("start", "length"), [(1, 5), (1, 7), (2, 7)])
+def test_a_short_outage_changes_no_setting(start, length, write):
+    def train(seed, lr):
+        if start <= attempt("any") < start + length:
+            raise OSError("no GPU")
+        return loss(seed, lr)
+
+    report, clean = (
+        study(each, better, knobs={"lr": "0.02:1e-4:10"})
+        for each in (train, lambda seed, lr: loss(seed, lr))
+    )
+    assert report.comparisons == clean.comparisons
+
+
+def test_a_baseline_that_runs_only_at_its_default_was_not_tuned(write):
+    def rigid(seed, lr):
+        return {0.02: loss(seed, lr)}[lr]
+
+    with pytest.raises(holdsup.HoldsupError, match=r"(?s)every setting but lr 0\.02.*KeyError"):
+        study(rigid, better, knobs={"lr": "0.02:1e-4:10"})

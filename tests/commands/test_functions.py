@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import subprocess
 import sys
 import threading
@@ -73,6 +72,21 @@ def test_a_global_model_starts_afresh_in_every_run(write):
     (c,) = study(train, resumes, budget=12).comparisons
     assert np.subtract(c.idea_scores, c.baseline_scores) == pytest.approx(-0.1)
     assert weights[0] == 0
+    with pytest.raises(holdsup.HoldsupError, match="its time would be unfair"):
+        study(train, resumes, guards="wall_time:10%")
+
+
+def test_a_global_of_another_module_starts_afresh_too(write, monkeypatch):
+    write("some_model.py", "steps = [0]")
+    monkeypatch.syspath_prepend(Path.cwd())
+    import some_model
+
+    def resumes(seed):
+        some_model.steps[0] += 1
+        return train(seed) + some_model.steps[0]
+
+    (c,) = study(train, resumes, budget=12).comparisons
+    assert np.subtract(c.idea_scores, c.baseline_scores) == pytest.approx(1)
 
 
 def test_a_function_that_resumes_from_a_checkpoint_is_refused(write):
@@ -128,8 +142,11 @@ SCRIPT = """
     from model import loss
 
     def train(seed, gain=0.0):
-        import late
-        print("noise")
+        import decimal, late
+        print("noise", "sgd" in {"sgd", "adam", "lion", "muon"})
+        assert gain or decimal.getcontext().prec != 5
+        if gain:
+            decimal.getcontext().prec = 5
         if seed == 1 and gain and not os.path.exists("crashed"):
             os.mkdir("crashed")
             os.kill(os.getpid(), 9)
@@ -139,19 +156,22 @@ SCRIPT = """
         baseline=train, idea=lambda seed: train(seed, 0.1), metric="loss", workers=1, budget=12
     )
     (c,) = report.comparisons
-    print(round(c.idea_scores[1] - c.baseline_scores[1], 3), report.arms[1].failures.passing)
+    print(round(c.idea_scores[1] - c.baseline_scores[1], 3), bool(report.arms[1].failures))
     assert "torch" not in sys.modules
+    print(report.idea.fingerprint, file=sys.stderr)
 """
 
 
 @pytest.mark.slow
-def test_a_script_with_no_main_guard_survives_a_killed_worker_and_sees_a_late_import(write):
+def test_workers_keep_arms_apart_survive_a_kill_and_see_a_late_import(write):
     write("study.py", SCRIPT)
     write("model.py", "def loss(seed, gain): return 1 + seed / 1000 - gain")
-    printed = []
+    printed, fingerprints = [], set()
     for factor in "1", "2.0":
         write("late.py", f"FACTOR = {factor}")
         done = subprocess.run([sys.executable, "study.py"], capture_output=True, text=True)
         printed.append(done.stdout)
+        fingerprints.add(done.stderr.split()[-1])
         assert done.returncode == 0 and "noise" not in done.stderr, done.stderr
-    assert printed == [f"-0.1 1{os.linesep}", f"-0.2 0{os.linesep}"]
+    assert printed == ["-0.1 True\n", "-0.2 False\n"]
+    assert len(fingerprints) == 1

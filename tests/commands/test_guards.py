@@ -143,3 +143,11 @@ def test_which_scores_are_costs():
     costs = ["wall_time", "peak_memory_mb", "tokens/sec", "n_params", "latency p99"]
     others = ["val_loss", "test_time_accuracy", "time_series_mse", "bleu", "score"]
     assert list(filter(is_cost, costs + others)) == costs
+
+
+def test_a_timed_study_replays_no_time(write):
+    options = {"idea": partial(timed, name="idea", seconds=0), "metric": "wall_time", "margin": "0"}
+    first = study(partial(timed, seconds=0), **options, max_seeds=3)
+    Path("order.log").unlink()
+    second = study(partial(timed, seconds=0), **options, max_seeds=3)
+    assert (second.comparisons, Path("order.log").exists()) == (first.comparisons, False)

@@ -34,3 +34,27 @@ def test_a_restart_is_no_edit_and_progress_needs_no_widgets(write):
     assert "attempt 1 1" in first and "attempt 1 1" in second
     assert "Tuning and racing" in first and "holdsup card" in first
     assert "ipywidgets" not in first
+
+
+FUNCTIONS = """
+import functools, holdsup
+
+@functools.cache
+def gain():
+    return 0.2
+
+def train(seed, better=False):
+    return 1 + seed**2 / 1000 - better * gain()
+
+report = holdsup.script(baseline=train, idea=functools.partial(train, better=True), metric="loss")
+print(report.verdict, round(report.comparisons[0].delta, 2), "attempt", report.attempt)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_function_of_a_cell_runs_on_workers_and_an_edit_counts(write):
+    assert "helps -0.2 attempt 1" in outputs(FUNCTIONS)
+    again = outputs("import os", FUNCTIONS, FUNCTIONS.replace("0.2", "0.3"))
+    assert "helps -0.2 attempt 1" in again and "came from the store" in again
+    assert "helps -0.3 attempt 2" in again

@@ -1,6 +1,7 @@
 """Scores in files, and commands that fit other tools."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,22 @@ def test_the_final_score_of_a_folder_or_a_file(files, write):
     paths = [write(f"out/{name}", text) for name, text in files.items()]
     for path in ["out", *paths * (len(paths) == 1)]:
         assert final_score(Path(path).absolute(), "eval_loss").value == 0.25
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("log.jsonl", '{"step": 1, "loss": 0.5}\n{"step": 2, "loss": null}'),
+        ("log.jsonl", '{"loss": 0.5}\n{"loss": NaN}'),
+        ("history.json", '{"loss": [0.9, 0.5, null], "lr": 1}'),
+        ("metrics.json", '{"loss": null}'),
+        ("metrics.csv", "epoch,loss\n0,0.9\n1,0.5\n2,"),
+        ("history.csv", "epoch,loss\n0,0.9\n1,\n2,"),
+        ("scores.yaml", "loss: .nan"),
+    ],
+)
+def test_an_earlier_score_never_stands_in_for_a_divergence(name, text, write):
+    assert math.isnan(final_score(Path(write(name, text)).absolute(), "loss").value)
 
 
 def test_tensorboard_and_yaml(write):

@@ -204,6 +204,23 @@ def test_a_killed_command_leaves_no_worker_on_the_dask_nodes(write, dask_cluster
 
 
 @pytest.mark.long
+def test_functions_give_the_same_scores_on_clusters(write, dask_cluster):
+    def train(seed, gain=0.0):
+        if gain and seed == 1 and not Path("crashed").exists():
+            Path("crashed").mkdir()
+            os.kill(os.getpid(), 9)
+        return 1 + seed**2 / 1000 - gain * (1 + seed / 100)
+
+    arms = {"baseline": train, "idea": lambda seed: train(seed, 0.5), "metric": "loss"}
+    found = []
+    for index, cluster in enumerate([None, dask_cluster[0], "slurm:cluster=local"]):
+        report = holdsup.script(**arms, cluster=cluster, workers=1, store=str(index), budget=12)
+        found.append((report.comparisons, report.arms[1].failures.passing))
+        Path("crashed").rmdir()
+    assert found == [(found[0][0], 1)] * 3
+
+
+@pytest.mark.long
 def test_slurm_through_submitits_local_executor(study):
     run = study("--cluster", "slurm:cluster=local", "--workers", "1", protocol="classic")
     assert run.agrees(run.start())

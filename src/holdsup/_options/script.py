@@ -88,7 +88,7 @@ class ScriptOptions(StudyOptions, _Programs):
                 "A screening asks only whether one score improves. For guards, wall_time or "
                 "no_worse, drop --protocol screen."
             )
-        if self.no_worse and self.margin is None:
+        if self.no_worse and self.margin is None and self.metric != WALL_TIME:
             raise HoldsupError(
                 "Give --margin, the largest loss that does not matter, such as 1%. No number of "
                 "runs can rule out every loss."

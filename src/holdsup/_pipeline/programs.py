@@ -106,6 +106,7 @@ class ProgramSubject(Subject):
 
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
         script, source = self.script, self.script.sources["idea"]
+        self.runner.refuse_failed_tuning()
         for arm in result.arms:
             arm.source = script.sources[arm.role]
         if not spec.is_timed:  # Otherwise the user's own margin says how much slower is too slow.
@@ -116,7 +117,7 @@ class ProgramSubject(Subject):
         idea = JudgedIdea(name=source.command, fingerprint=source.fingerprint)
         report = conclude("script", idea, design, [], result)
         if design.tuned_on is None:
-            message = "no knob was given, so tuning was skipped. A gain may be an untuned baseline."
+            message = "no knob was given, so nothing was tuned. Tuned arms may compare otherwise."
             report.warnings.append(ReportWarning(code="not_tuned", message=message))
         elif design.tuned_on == spec.metric:
             message = (

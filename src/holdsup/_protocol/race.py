@@ -57,7 +57,7 @@ class Standing:
 
     @property
     def wins(self) -> bool:
-        return any((c.role, c.effect) == ("main", "helps") for c in self.comparisons)
+        return any(c.role == "main" and is_met(c) for c in self.comparisons)
 
 
 class Race:

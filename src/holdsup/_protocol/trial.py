@@ -161,7 +161,7 @@ class Outcome:
 
     def score_of(self, name: str) -> float:
         """A further score. A run that diverged has none, however soon it ended."""
-        return self.further[name] if math.isfinite(self.score) else math.nan
+        return self.further.get(name, math.nan) if math.isfinite(self.score) else math.nan
 
 
 @dataclass(frozen=True)

@@ -190,10 +190,8 @@ def _caption(report: Report) -> str:
     if tests := tests_used(shown):
         parts.append(f"p is two-sided ({tests}){_correction(report)}.")
     if any(c.asks_no_worse for c in comparisons):
-        each = ", ".join(f"{view.margin} for {view.c.metric}" for view in shown if not view.c.task)
-        parts.append(
-            f"No worse means that a loss above the margin is ruled out{each and f' ({each})'}."
-        )
+        each = dict.fromkeys(f"{view.margin} for {view.c.metric}" for view in shown)
+        parts.append(f"The margin is {', '.join(each)}. No worse means that no loss exceeds it.")
     elif margins := dict.fromkeys(view.margin for view in shown if view.c.margin):
         has_control = any(c.role == "control" for c in comparisons)
         exempt = " (not against a control)" if has_control else ""

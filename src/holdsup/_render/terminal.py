@@ -9,6 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from holdsup._protocol.rules import WALL_TIME
 from holdsup._protocol.verdict import cost_ratio, tally
 from holdsup._render.ranking import rank_note, rank_rows
 from holdsup._render.series import study_rows
@@ -236,7 +237,13 @@ def _each(checks: Iterable[CheckResult]) -> Rows:
 
 def _arms(report: Report) -> Rows:
     arms = by_role(report.arms)
-    if len(arms) == 2 and (base := arms["baseline"].cost) and (idea := arms["idea"].cost):
+    is_timed = any(c.metric == WALL_TIME for c in report.comparisons)
+    if (
+        len(arms) == 2
+        and not is_timed
+        and (base := arms["baseline"].cost)
+        and (idea := arms["idea"].cost)
+    ):
         cost = f"the idea takes {idea.seconds:.2g} s a run"
         # Only times that were measured together can be compared.
         if base.paired_seconds and idea.paired_seconds:

@@ -102,7 +102,8 @@ class CachingRunner(ABC):
             again.append((job, new))
             sides.add(shift > 0)
             if not shift or len(sides) > 1:
-                self._note(job, new[0])
+                if not new[0].failure:
+                    self._note(job, new[0])
                 scope.note_replay(_VARIES if len(again) > 1 else "repeats")
                 self._vouched_for.add(name)
                 return True

@@ -91,7 +91,8 @@ class CommandRunner(ProgramRunner):
         """
         arm = request.arm.key
         is_known = self._workspaces[arm].commit and self._scope(self._scope_of(arm)).replayed
-        return not (is_known and self._script.rules.protocol.screens)
+        is_spared = is_known and self._script.rules.protocol.screens
+        return super()._needs_replay(request) and not is_spared
 
     def _may_change(self, path: str) -> bool:
         return path in self._written or super()._may_change(path)

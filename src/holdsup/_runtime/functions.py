@@ -8,6 +8,7 @@ from pathlib import Path
 from holdsup._api.knob import setting_text
 from holdsup._digest import digest
 from holdsup._protocol.trial import Failure, Outcome, Trial
+from holdsup._report import ReportWarning
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.caching import Job
 from holdsup._runtime.programs import ProgramRunner
@@ -30,11 +31,19 @@ class FunctionRunner(ProgramRunner):
 
     def _task(self, arm: str, trial: Trial, scores: tuple[str, ...], log: Path) -> Task:
         options, arguments = self._script.options, {"seed": trial.seed, **trial.knobs}
-        call = Call(arm, arguments, scores, None if options.workers == 0 else log)
+        call = Call(arm, arguments, scores, None if options.workers == 0 else log, options.is_timed)
         label = f"{self._script.functions[arm]} at {setting_text(arguments, gap='=')}"
-        return Task(
-            "holdsup._worker.function:call", call, label, options.trial_timeout, may_be_lost=True
-        )
+        task = Task("holdsup._worker.function:call", call, label, options.trial_timeout)
+        # An idea may flip a switch of its library, such as the precision of matrix products.
+        return replace(task, may_be_lost=True, group=arm)
+
+    def warnings(self) -> Iterator[ReportWarning]:
+        if self._script.options.workers == 0:
+            message = (
+                "with workers=0 both arms ran in your process. If one changes a class or a "
+                "library's setting, the other has it too. Use workers for a verdict."
+            )
+            yield ReportWarning(code="one_process", message=message)
 
     def _attempt(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         for index, result in self._executor.run(self._shared, [job.task for job in jobs]):

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from holdsup._api.knob import defaults
 from holdsup._digest import digest
+from holdsup._protocol.rules import WALL_TIME
 from holdsup._protocol.trial import Outcome, Request, Trial
 from holdsup._report import ReportWarning
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.caching import CachingRunner, Job
 from holdsup._runtime.independence import SeedCheck, carried_over
-from holdsup._runtime.retries import Retries
+from holdsup._runtime.retries import Retries, TuningCheck
 from holdsup._runtime.script import Script
 from holdsup._runtime.untracked import is_within
 from holdsup._worker.task import Task
@@ -32,6 +33,7 @@ class ProgramRunner(CachingRunner):
         self._doubts: dict[str, str] = {}
         self._starts_afresh: set[str] = set()
         self._seeds = SeedCheck(script.criteria.served.higher_is_better, self._score_of)
+        self._tuning = TuningCheck()
         self._retries = Retries(
             self._attempt, self._at_defaults, self._gets_one_attempt, self._meter.note
         )
@@ -72,8 +74,12 @@ class ProgramRunner(CachingRunner):
         for request, outcomes in zip(requests, results, strict=True):
             if doubt := next((o.doubt for o in outcomes if o.doubt), None):
                 self._doubts[request.arm.key] = doubt
+            self._tuning.note(request, outcomes)
             self._seeds.require_variation(request, [outcome.score for outcome in outcomes])
         return results
+
+    def refuse_failed_tuning(self) -> None:
+        self._tuning.refuse_arms_with_one_setting()
 
     def times(self, baseline: Request, idea: Request, at_least: int) -> list[tuple[float, float]]:
         """The seconds of those pairs of runs that were made together, with more made if need be.
@@ -95,13 +101,17 @@ class ProgramRunner(CachingRunner):
             yield ReportWarning(code="qualified_score", message=message)
 
     def _drop_half_pairs(self, baseline: Request, idea: Request) -> None:
-        """If only one run of a timed pair is stored, both are made again."""
-        for request in filter(self._needs_replay, (baseline, idea)):
-            self.replay(request)
+        """If only one run of a timed pair is stored and still holds, both are made again."""
+        replays = [self.replay(each) for each in (baseline, idea) if self._needs_replay(each)]
         for pair in zip(self.jobs(baseline), self.jobs(idea), strict=True):
-            stored = [key for key in map(self._key, pair) if self._store.result(key)]
-            if len(stored) == 1 and stored[0] not in self._trained:
-                self._store.drop_result(stored[0])
+            keys = [*map(self._key, pair)]
+            if not (all(replays) and all(map(self._stored, keys, pair))):
+                for key in filter(self._store.result, keys):
+                    self._store.drop_result(key)
+
+    def _needs_replay(self, request: Request) -> bool:
+        """A time differs at every replay, and a pair of times stays valid."""
+        return self._script.criteria.served.name != WALL_TIME
 
     def _run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Outcome]]]:
         ended: dict[tuple[str, int], tuple[Job, float]] = {}
@@ -124,9 +134,12 @@ class ProgramRunner(CachingRunner):
 
     def _keep(self, job: Job, outcomes: list[Outcome]) -> list[Outcome]:
         """A failure holds only for this command, as the user may mend its cause before the next."""
+        key = self._key(job)
         if not outcomes[0].failure:
+            if self._store.result(f"failed {key}"):
+                self._store.drop_result(f"failed {key}")
             return super()._keep(job, outcomes)
-        self._lost[key := self._key(job)] = outcomes
+        self._lost[key] = outcomes
         self._trained.add(key)
         self._store.keep_result(f"failed {key}", "{}", seconds=0)
         return outcomes

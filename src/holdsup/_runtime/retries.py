@@ -1,11 +1,11 @@
 """Tells a failure that passes, such as a full GPU, from one that comes with a run's setting."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from holdsup._api.knob import setting_text
-from holdsup._protocol.trial import Failure, Outcome, RunFailed
+from holdsup._protocol.trial import Failure, Outcome, Request, RunFailed
 from holdsup._runtime.caching import Job
 from holdsup._text import printable
 
@@ -14,7 +14,6 @@ _UNLIKELY = 2e-4
 # Before its first run, an arm is believed to fail as if this many attempts had failed and finished.
 _PRIOR = 0.5, 10
 _MOST_ATTEMPTS = 20
-_OUTAGE = 3  # After so many runs in a row that never finish, the machine may be to blame.
 _NOT_THE_SETTING = (
     "\nThis very run finished earlier, so its setting is not the cause. Mend the cause, and repeat "
     "the command: the finished runs are kept."
@@ -44,17 +43,33 @@ class Retries:
     _passing: Counter[str] = field(default_factory=Counter)
     _finished: Counter[str] = field(default_factory=Counter)
     _last_finished: dict[str, Job] = field(default_factory=dict)
-    _lost_in_a_row: int = 0
 
     def outcomes(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Each job's last outcome. One that still has a failure counts as a divergence.
 
         Raises `RunFailed` if a failure that lasts cannot be put down to the tuner's choice.
         """
+        suspects = {}
         for job, outcome in self._tried(jobs):
-            if failure := outcome.failure:
-                self._blame_the_setting(job, failure)
-            yield job, outcome
+            if not (failure := outcome.failure):
+                yield job, outcome
+            elif self._is_at_defaults(job):
+                raise RunFailed(failure.message)
+            elif failure.kind == "nan" or self.gets_one_attempt(job):
+                yield self._told(job, outcome)
+            else:
+                suspects[id(job)] = job, outcome.retries + 1
+        if not suspects:
+            return
+        # The machine may have been down, or the program broken. So a run counts as diverged only
+        # if it fails right after another has finished.
+        for job in {job.arm: job for job, _ in suspects.values()}.values():
+            self._require_a_finished_run(job)
+        for job, outcome in self.attempt([job for job, _ in suspects.values()]):
+            outcome.retries = suspects[id(job)][1]
+            if not outcome.failure:
+                self._note_finished(job, outcome)
+            yield self._told(job, outcome)
 
     def _tried(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         failures, waiting = Counter[int](), list[Job]()
@@ -80,7 +95,7 @@ class Retries:
     def _note_finished(self, job: Job, outcome: Outcome) -> None:
         self._finished[job.arm] += 1
         self._passing[job.arm] += outcome.retries
-        self._last_finished[job.arm], self._lost_in_a_row = job, 0
+        self._last_finished[job.arm] = job
 
     def _attempts_for(self, job: Job, failure: Failure) -> int:
         # A run that ends in NaN is not repeated either. And a score that no run has ever given
@@ -94,22 +109,46 @@ class Retries:
     def _is_at_defaults(self, job: Job) -> bool:
         return job.trials[0].knobs == self.at_defaults(job).trials[0].knobs
 
-    def _blame_the_setting(self, job: Job, failure: Failure) -> None:
-        if self._is_at_defaults(job):
-            raise RunFailed(failure.message)
-        if failure.kind != "nan":
-            self._lost_in_a_row += 1
-            if job.arm not in self._last_finished:
-                self._require(self.at_defaults(job), "")
-            elif self._lost_in_a_row >= _OUTAGE:
-                self._require(self._last_finished[job.arm], _NOT_THE_SETTING)
-        setting = setting_text(job.trials[0].knobs)
-        self.tell(f"{_in_a_line(failure)} So the {job.arm} counts as diverging at {setting}.")
-
-    def _require(self, job: Job, explanation: str) -> None:
-        ((_, outcome),) = self._tried([job])
+    def _require_a_finished_run(self, like: Job) -> None:
+        earlier = self._last_finished.get(like.arm)
+        ((_, outcome),) = self._tried([earlier or self.at_defaults(like)])
         if outcome.failure:
-            raise RunFailed(outcome.failure.message + explanation)
+            raise RunFailed(outcome.failure.message + (_NOT_THE_SETTING if earlier else ""))
+
+    def _told(self, job: Job, outcome: Outcome) -> tuple[Job, Outcome]:
+        if outcome.failure:
+            setting = setting_text(job.trials[0].knobs)
+            self.tell(
+                f"{_in_a_line(outcome.failure)} So the {job.arm} counts as diverging at {setting}."
+            )
+        return job, outcome
+
+
+class TuningCheck:
+    """Refuses an arm that crashes at every value of a range but one, as it was not tuned."""
+
+    def __init__(self) -> None:
+        self._finished: dict[str, set[str]] = defaultdict(set)
+        self._crashes: dict[str, dict[str, Failure]] = defaultdict(dict)
+
+    def note(self, request: Request, outcomes: Sequence[Outcome]) -> None:
+        arm = request.arm
+        for trial, outcome in zip(request.trials, outcomes, strict=True):
+            setting = setting_text(
+                {k: x for k, x in trial.knobs.items() if not arm.knobs[k].choices}
+            )
+            if not outcome.failure:
+                self._finished[arm.key].add(setting)
+            elif outcome.failure.kind != "nan":
+                self._crashes[arm.key][setting] = outcome.failure
+
+    def refuse_arms_with_one_setting(self) -> None:
+        for arm, crashes in self._crashes.items():
+            if len(finished := self._finished[arm]) == 1 and len(crashes.keys() - finished) > 1:
+                raise RunFailed(
+                    f"There is no verdict: the {arm} failed at every setting but {min(finished)}, "
+                    f"so it could not be tuned.\n{[*crashes.values()][-1].message}"
+                )
 
 
 def _in_a_line(failure: Failure) -> str:

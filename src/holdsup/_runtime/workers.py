@@ -17,6 +17,8 @@ _FOR_IDEAS = {
 }
 # Each run gets one thread, so that the number of workers cannot change a result.
 _FOR_PROGRAMS = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+# Each arm has a process of its own, and JAX would give most of a GPU to the first.
+_FOR_FUNCTIONS = _FOR_PROGRAMS | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 def idea_startup() -> Startup:
@@ -33,8 +35,9 @@ def idea_workers(options: RunOptions, startup: Startup | None = None) -> Executo
 
 
 def program_workers(options: ScriptOptions) -> Executor:
-    task = "function" if callable(options.baseline) else "command"
-    startup = Startup((f"holdsup._worker.{task}",), unless_set(_FOR_PROGRAMS))
+    startup = Startup(("holdsup._worker.command",), unless_set(_FOR_PROGRAMS))
+    if callable(options.baseline):
+        startup = Startup(("holdsup._worker.function",), unless_set(_FOR_FUNCTIONS))
     if options.dry_run:
         return executor_for(startup, workers=0)
     one_gpu_each = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in options.gpu_ids]

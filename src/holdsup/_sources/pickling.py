@@ -6,11 +6,11 @@ import io
 import linecache
 import pickletools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -27,7 +27,7 @@ def pickled(thing: object) -> tuple[bytes, str, dict[str, list[str]]]:
     defined = definition_of(thing)
     with _neighbours_by_value(defined):
         try:
-            data, fingerprint = dumps(thing), _fingerprint(thing)
+            data, fingerprint = _dumps(thing, _Pickler), _fingerprint(thing)
         except Exception as error:
             advice = "Put it in a file, and pass the file's name."
             if not isinstance(defined, type):
@@ -49,8 +49,13 @@ def definition_of(thing: object) -> type | FunctionType:
     return definition_of(inner) if inner else type(thing)
 
 
-def dumps(thing: object) -> bytes:
-    _Pickler(buffer := io.BytesIO()).dump(thing)
+def state_of(thing: object) -> bytes:
+    """Bytes that differ once anything has changed that was unpickled with `thing`."""
+    return _dumps(thing, _WithCopiedModules)
+
+
+def _dumps(thing: object, pickler: type["_Pickler"]) -> bytes:
+    pickler(buffer := io.BytesIO()).dump(thing)
     return buffer.getvalue()
 
 
@@ -63,6 +68,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             and is_users(thing.__wrapped__.__code__.co_filename)
         ):
             return _cached, (thing.__wrapped__, thing.cache_parameters())
+        return super().reducer_override(thing)
+
+
+class _WithCopiedModules(_Pickler):
+    def reducer_override(self, thing: Any) -> Any:
+        if type(thing) is ModuleType and sys.modules.get(thing.__name__) is not thing:
+            state = {name: x for name, x in vars(thing).items() if not name.startswith("__")}
+            return ModuleType, (thing.__name__,), state
         return super().reducer_override(thing)
 
 
@@ -86,13 +99,12 @@ def _neighbours_by_value(defined: type | FunctionType) -> Iterator[None]:
 
 def _fingerprint(thing: object) -> str:
     """A digest of the pickle that is the same for equal objects, whatever their ids."""
-    _ByContent(buffer := io.BytesIO()).dump(thing)
     random_ids = set(cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID)
     content: list[object] = []
     # Resolve the pickle's back-references, since equal strings may or may not be one object.
     memo: list[object] = []
     objects = 0
-    for op, argument, _ in pickletools.genops(buffer.getvalue()):
+    for op, argument, _ in pickletools.genops(_dumps(thing, _ByContent)):
         if op.name == "MEMOIZE":
             objects += not isinstance(content[-1], str | bytes)
             memo.append(content[-1] if isinstance(content[-1], str | bytes) else objects)
@@ -110,10 +122,12 @@ def _fingerprint(thing: object) -> str:
 
 class _ByContent(_Pickler):
     def persistent_id(self, thing: object) -> object:
-        """Identify tensors and code by content.
+        """Identify tensors, code and sets by content.
 
-        Their pickles include addresses and line numbers.
+        Their pickles include addresses, line numbers, and an order that changes with the process.
         """
+        if type(thing) in (set, frozenset) and isinstance(thing, Set):
+            return type(thing).__name__, *sorted(thing, key=repr)
         if isinstance(thing, CodeType):
             return tuple(getattr(thing, f"co_{part}") for part in _CODE.split())
         if not ((torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor)):

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from holdsup._api.knob import setting_text
 from holdsup._legacy.reports import recipe_of
 from holdsup._protocol.facts import other_baseline
+from holdsup._protocol.judge import is_met
 from holdsup._protocol.rules import PROTOCOLS
-from holdsup._report import Band, Comparison, Design, Failures, Report, by_role, main_of
+from holdsup._report import Band, Comparison, Design, Failures, Report, by_role, guards_of, main_of
 from holdsup._text import listed, number, plural
 from holdsup._view.comparison import UNESTABLISHED
 from holdsup._view.wording import amount, commit, direction
@@ -54,9 +55,15 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
     yield "Runs", f"{report.runs:,} of at most {design.budget.runs:,}: {where}"
     if failures := "; ".join(_failures(report)):
         yield "Failures", failures
-    if main.effect == "helps" and None not in main.idea_scores and not main.runoff_diverged[1]:
+    if is_a_win(report) and None not in main.idea_scores and not main.runoff_diverged[1]:
         seeds = seeds_run(report, main)
         yield "Stability", f"no run at or near the idea's setting diverged, on {seeds:,} seeds"
+
+
+def is_a_win(report: Report) -> bool:
+    """Whether the idea did what was asked of it against the baseline, and its guards held."""
+    main = main_of(report.comparisons)
+    return bool(main and is_met(main) and all(map(is_met, guards_of(report.comparisons))))
 
 
 def _failures(report: Report) -> Iterator[str]:

@@ -12,7 +12,7 @@ from holdsup._text import listed
 from holdsup._view.comparison import (
     ComparisonView,
 )
-from holdsup._view.details import seeds_run
+from holdsup._view.details import is_a_win, seeds_run
 
 _STABLE_SEEDS = 32
 
@@ -78,11 +78,12 @@ def study_warnings(
     if main is None:
         return
     if main.idea_mean is not None and main.baseline_scores == main.idea_scores:
-        message = "the idea scored exactly as the baseline on every seed. Does it change anything?"
+        message = "the idea scored exactly as the baseline on every seed."
+        message += "" if main.asks_no_worse else " Does it change anything?"
         yield ReportWarning(code="no_change", message=message)
     yield from _tuning_warnings(report, main)
     seeds = seeds_run(report, main)
-    if main.effect == "helps" and seeds < _STABLE_SEEDS and not protocol.caveat:
+    if is_a_win(report) and seeds < _STABLE_SEEDS and not protocol.caveat:
         message = (
             f"with its tuning, the idea ran on {seeds} seeds. If it diverged on one seed in ten, "
             f"they would miss that {0.9**seeds:.0%} of the time."

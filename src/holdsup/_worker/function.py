@@ -1,5 +1,6 @@
 """One run of the user's function. This is the task that a worker is given."""
 
+import gc
 import linecache
 import math
 import os
@@ -9,7 +10,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -20,9 +21,9 @@ from holdsup._errors import HoldsupError
 from holdsup._files import writing
 from holdsup._protocol.rules import WALL_TIME
 from holdsup._protocol.trial import Failure, Outcome
-from holdsup._sources.files import UNSTAMPED, files_read, files_rewritten, stamps_of
+from holdsup._sources.files import UNSTAMPED, files_read, files_rewritten, is_users, stamps_of
 from holdsup._sources.packages import imported_packages
-from holdsup._sources.pickling import dumps
+from holdsup._sources.pickling import state_of
 from holdsup._sources.references import Pickled
 from holdsup._text import listed
 from holdsup._worker.output import ends_of, failed_log, last_error, names_nan
@@ -32,6 +33,11 @@ from holdsup._worker.task import Lost
 # and a tenth of the run.
 _QUICK = 0.002
 _FRAMES = 6  # of a traceback
+_CHANGES_A_GLOBAL = (
+    "A run of the {} changes a global or a bound argument, so each run would need a fresh copy, "
+    "with cold caches, and its time would be unfair. Make that object inside the function, or "
+    "load it through functools.cache."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Call:
     """The name of the run's score, and then those of its further scores."""
     log: Path | None
     """Where its output goes. None leaves it on the terminal, for a debugger."""
+    is_timed: bool
 
 
 class _Loaded:
@@ -55,14 +62,14 @@ class _Loaded:
         for file, lines in code.lines.items():
             linecache.cache.setdefault(file, (0, None, lines, file))
         self.function: Callable[..., object] = pickle.loads(code.data)
-        self._state, self._seconds_to_check = dumps(self.function), 0.0
+        self._state, self._seconds_to_check = state_of(self.function), 0.0
 
     def has_changed(self, run_seconds: float) -> bool:
         if self._seconds_to_check > max(_QUICK, run_seconds / 10):
             return False
         start = time.perf_counter()
         try:
-            return dumps(self.function) != self._state
+            return state_of(self.function) != self._state
         except Exception:  # It now holds something that cannot be pickled.
             return True
         finally:
@@ -88,11 +95,18 @@ def call(functions: Functions, run: Call) -> list[Outcome] | Lost:
             stack.enter_context(chdir(functions.folder))
         if run.log:
             stack.enter_context(_output_in(run.log))
+        stack.callback(_free_the_gpu)
         try:
-            return [_outcome(functions, run)]
+            outcome = _outcome(functions, run)
         except (Exception, SystemExit) as error:
             functions.loaded.pop(run.arm, None)
             message = _told(error)
+        else:
+            if functions.loaded[run.arm].has_changed(outcome.seconds):
+                del functions.loaded[run.arm]
+                if run.is_timed:
+                    raise HoldsupError(_CHANGES_A_GLOBAL.format(run.arm))
+            return [outcome]
     if run.log:
         printed = run.log.read_bytes() if run.log.exists() else b""
         with writing(kept := failed_log(run.log)):
@@ -119,10 +133,9 @@ def _outcome(functions: Functions, run: Call) -> Outcome:
             outcome.score, outcome.further = scores[run.scores[0]], scores
         except HoldsupError as error:
             outcome = Outcome(math.nan, failure=Failure(str(error), "no_score"))
-    if loaded.has_changed(outcome.seconds):
-        del functions.loaded[run.arm]
     functions.read |= read
-    outcome.opened = [stamps_of(functions.read) | _packages(len(sys.modules))]
+    modules, packages = _imported(len(sys.modules))
+    outcome.opened = [stamps_of(functions.read | modules) | packages]
     outcome.rewritten = sorted(rewritten)
     return outcome
 
@@ -140,7 +153,7 @@ def _scores(returned: object, names: list[str]) -> dict[str, float]:
             value = math.nan if returned[name] is None else returned[name]
             scores[name] = _number(value, f"its {name} is")
         elif math.isfinite(scores.get(names[0], 0)):  # It may stop at NaN, without other scores.
-            raise HoldsupError(f"it returned no {name}, but {listed(list(returned)) or '{}'}.")
+            raise HoldsupError(f"its dict has no {name}. Its keys are: {listed(list(returned))}.")
     return scores
 
 
@@ -152,9 +165,20 @@ def _number(value: Any, what: str) -> float:
 
 
 @lru_cache(maxsize=1)
-def _packages(_modules: int) -> dict[str, str]:
-    """Found anew only when the number of modules has changed."""
-    return dict.fromkeys(imported_packages(), UNSTAMPED)
+def _imported(_count: int) -> tuple[set[str], dict[str, str]]:
+    """The user's modules and the packages. Found anew only when their count has changed."""
+    modules = (module for name, module in list(sys.modules.items()) if name != "__main__")
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    own = {file for file in files if isinstance(file, str) and is_users(file)}
+    return own, dict.fromkeys(imported_packages(), UNSTAMPED)
+
+
+def _free_the_gpu() -> None:
+    """Torch keeps the memory that a run has used, and the other arm's process needs it."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        with suppress(RuntimeError):  # The run has already failed with this error.
+            torch.cuda.empty_cache()
 
 
 def _told(error: BaseException) -> str:

@@ -26,6 +26,8 @@ class Task:
     """Whether to return the worker's CPU seconds, measured by its parent, instead of the result."""
     may_be_lost: bool = False
     """Whether a crash of the worker, or the time limit, gives `Lost` in place of an error."""
+    group: str = ""
+    """Tasks of different groups never share a process, nor anything that is global to one."""
 
     def __call__(self, shared: object) -> Any:
         return resolve_name(self.function)(shared, self.argument)

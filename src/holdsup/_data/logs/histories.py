@@ -66,7 +66,7 @@ def _logs_of(table: Table, metric: str | None, file: Path, is_history: bool) -> 
     }
     return [
         Log(
-            curves_of(table, rows[each], is_history=is_history),
+            curves_of(table, rows[each] if run.any() else None, is_history=is_history),
             {key: table.cells(name)[rows[each[0]]] for name, key in keys.items()},
             name=f"run_{number}" if run.any() else "",
             file=file,

@@ -49,7 +49,7 @@ def _baseline(report: Report) -> Iterator[str]:
         yield f"The runs that the author calls “{name}”; holdsup neither made nor tuned them."
     elif is_program(report):
         program = f", {clip(baseline_of(report) or '', 200)}" if arm and arm.source else ""
-        yield f"The author's command without the idea{program}, {_effort(design)}."
+        yield f"The author's program without the idea{program}, {_effort(design)}."
     elif name != BASELINE:
         origin = _origin(name, report.command or "")
         yield f"{name}, {origin}, in place of the standard recipe and {_effort(design)}."

@@ -40,6 +40,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()  # `close` and the timer come from other threads
         self._closed = False
+        self._by_group: dict[str, Worker] = {}
 
     def start(self) -> subprocess.Popen[bytes]:
         with self._lock:
@@ -65,6 +66,15 @@ class Worker:
 
     def run(self, shared: bytes, task: Task) -> Any:
         """Run a task on the pickled `shared` value, in a new process whenever one dies."""
+        with self._lock:
+            if task.group not in self._by_group:
+                is_first = self._closed or not self._by_group
+                self._by_group[task.group] = (
+                    self if is_first else Worker(self._startup, self._environment)
+                )
+        return self._by_group[task.group]._run(shared, task)
+
+    def _run(self, shared: bytes, task: Task) -> Any:
         for _ in range(1 if task.may_be_lost else ATTEMPTS):
             process, expired = self.start(), threading.Event()
             try:
@@ -134,5 +144,6 @@ class Worker:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            self._end()
+            for worker in {self, *self._by_group.values()}:
+                worker._closed = True
+                worker._end()
