@@ -191,6 +191,7 @@ def test_confirm_uses_seeds_never_used_before(write):
 
 
 def test_a_full_disk_loses_nothing(write, monkeypatch, trained, numbers):
+    monkeypatch.setattr("holdsup._store.database._WORTH_A_WRITE", 0)  # as for slower runs
     expected, total = numbers(run(store="roomy")), len(trained)
     trained.clear()
     connect = sqlite3.connect
@@ -364,3 +365,14 @@ def test_each_failure_of_the_store_gets_its_own_advice(write, monkeypatch):
         sqlite3, "connect", lambda p, *_, **k: connect(f"file:{p}?mode=ro", uri=True)
     )
     assert "permission" in complaint("held")
+
+
+def test_quick_results_are_written_once_they_are_worth_it(tmp_path):
+    with Store(tmp_path) as store, Store(tmp_path) as other:
+        store.keep_result("a", "1", seconds=0.2)
+        assert (store.result("a"), other.result("a")) == (b"1", None)
+        store.keep_result("b", "2", seconds=0.2)
+        assert (other.result("a"), other.result("b")) == (b"1", b"2")
+        store.keep_result("c", "3", seconds=0)
+    with Store(tmp_path) as store:
+        assert store.result("c") == b"3"

@@ -1,6 +1,7 @@
 """Reports for the cards to draw. The scores are made up; their verdicts are computed."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -36,6 +37,7 @@ RECIPES = {
     "holds_up": (0.12, 0.03, 8),
     "helps": (0.12, 0.03, 8),
     "helps_at_a_cost": (0.12, 0.03, 8),
+    "no_worse": (0.03, 0.04, 16),
     "no_gain": (0.0, 0.02, 16),
     "hurts": (-0.2, 0.04, 8),
     "inconclusive": (0.02, 0.12, 64),
@@ -105,6 +107,7 @@ def make_study(
         question = Question(
             "mse", False, rival, "idea", Margin.parse(margin), level=0.0125, looks=4, role=role
         )
+        question = replace(question, asks_no_worse=verdict == "no_worse")
         return judge(question, scores, idea, seeds=range(len(idea)))
 
     shrink = 0.9 if verdict == "gate_failed" else 0.5

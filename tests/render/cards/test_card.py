@@ -47,6 +47,7 @@ def test_the_answer_comes_first(study, verdict):
         "holds_up": ("passed", "confirmed", "helps"),
         "helps": ("passed", "absent", "helps"),
         "helps_at_a_cost": ("passed", "absent", "helps"),
+        "no_worse": ("passed", "absent", "no worse"),
         "no_gain": ("passed", "not confirmed", "no gain"),
         "hurts": ("passed", "absent", "hurts"),
         "inconclusive": ("passed", "absent", "inconclusive"),
