@@ -37,9 +37,7 @@ def jax_function(train, is_idea, seed, lr):
 
 def trainer(train, is_idea, seed, lr):
     flags = f"--output_dir sweep --save_strategy no --seed {seed} --learning_rate {lr}"
-    state = train(
-        [*flags.split(), "--lr_scheduler_type", "linear" if is_idea else "constant"]
-    ).state
+    state = train([*flags.split(), "--max_grad_norm", "1" if is_idea else "0"]).state
     return state.log_history[-2]["eval_loss"]
 
 
@@ -48,7 +46,7 @@ PROJECTS = {
     hydra_sgd: ("hydra", "train.py", [np.geomspace(0.01, 2.56, 17)]),
     xgboost_trees: ("xgboost", "train.py", [np.geomspace(0.05, 0.8, 9), range(1, 6)]),
     jax_function: ("jax", "model.py", [np.geomspace(0.01, 1.28, 15)]),
-    trainer: ("transformers", "train.py", [np.geomspace(0.01, 0.16, 9)]),
+    trainer: ("transformers", "train.py", [np.geomspace(0.02, 0.32, 9)]),
 }
 
 

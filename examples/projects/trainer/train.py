@@ -8,7 +8,6 @@ DEFAULTS = {
     "per_device_eval_batch_size": 2000,
     "num_train_epochs": 1,
     "eval_strategy": "epoch",
-    "max_grad_norm": 0,
     "report_to": "none",
     "use_cpu": True,
 }
@@ -30,6 +29,7 @@ def train(flags=None):
     set_seed(arguments.seed)
     x = torch.randn(2600, 16)
     y = x.sum(dim=1) + torch.randn(2600)
+    y[:600:20] += 40 * torch.randn(30).sign()  # One training label in twenty is far off.
     rows = [{"x": each, "labels": label} for each, label in zip(x, y, strict=True)]
     trainer = Trainer(Regression(), arguments, train_dataset=rows[:600], eval_dataset=rows[600:])
     trainer.train()
