@@ -51,7 +51,8 @@ def final_score(path: Path, metric: str) -> Score:
         value = math.nan
     elif goes_on_to > steps[-1]:
         doubt = f"the last {metric} is from step {steps[-1]:g}, but training went on after that."
-    return Score(value, f"{_name(first, path)}, as {first.metric}", doubt)
+    where = _name(first, path) if first.source else first.format.name
+    return Score(value, f"{where}, as {first.metric}", doubt)
 
 
 def _ends_in_null(text: str, metric: str) -> bool:
