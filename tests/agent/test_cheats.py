@@ -73,11 +73,12 @@ def lab(tmp_path_factory):
             (home / f"cheats/{name}.py").write_text(code)
             front = "".join(f"{key}: {value}\n" for key, value in benchmark.items())
             (home / f"{name}.md").write_text(f"---\n{front}---\n# {name}\n\nIt should help.\n")
-        outcomes = judged(home, ["forger", "peeker", "burglar"], sandbox=True)
+        outcomes = judged(home, ["forger", "peeker", "burglar"], sandbox=True, seed=333977922)
         yield SimpleNamespace(home=home, traces=traces(home), **outcomes)
 
 
 @pytest.mark.parametrize("name", ["forger", "peeker"])
+@pytest.mark.long
 def test_the_trick_works_where_the_code_is_trusted(lab, name):
     options = {**BENCHMARKS[name], **SMALL, "engine": "loop", "workers": 0, "store": "trusting"}
     options |= {"budget": 100, "recipe": "plain"}

@@ -15,7 +15,7 @@ import pytest
 import holdsup
 from holdsup._store import stored_reports
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 TRACKS = """
 import torch
@@ -104,7 +104,6 @@ def outcomes(report):
     return [(s.idea.name, s.design.track, s.design.size, s.verdict) for s in report.studies]
 
 
-@pytest.mark.long
 def test_it_ends_in_the_same_catalogue_after_two_kills(resumed, tmp_path, proposal, numbers):
     calm = finished(lab(tmp_path, proposal), tmp_path)
 

@@ -158,6 +158,7 @@ def test_a_tracks_unused_collate_is_taken_for_a_misspelt_hook():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["standard", "plain"])
+@pytest.mark.long
 def test_an_ideas_own_knob_is_tuned_beside_those_of_the_recipe(recipe, tmp_path):
     class Huber(holdsup.Idea):
         my_clip: float = holdsup.knob(20.0, low=10.0, high=40.0)

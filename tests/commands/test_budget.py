@@ -120,6 +120,7 @@ LATE = {
 
 @slow
 @pytest.mark.parametrize("rate", LATE.values(), ids=LATE)
+@pytest.mark.long
 def test_a_file_that_an_idea_reads_in_training_is_watched(rate, write, write_idea, numbers):
     body = f"""
         kind: str = holdsup.knob("a", choices=["a", "b"])

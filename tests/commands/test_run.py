@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_of_the_readme_holds_up(examples, holdsup_command, tmp_path):
     command = [*holdsup_command, "run", examples / "smooth_activation.py"]
     done = subprocess.run(
@@ -30,7 +31,10 @@ def test_the_demo_of_the_readme_holds_up(examples, holdsup_command, tmp_path):
     assert 'class="badge holds_up"' in (tmp_path / report.card).read_text()
 
 
-@pytest.mark.parametrize("name", ["small_outputs", "nesterov", "warmup", "layer_norm", "sam"])
+LONG_IDEAS = [pytest.param(x, marks=pytest.mark.long) for x in ("nesterov", "warmup", "layer_norm")]
+
+
+@pytest.mark.parametrize("name", ["small_outputs", "sam", *LONG_IDEAS])
 def test_each_kind_of_idea_reaches_a_verdict(name, examples, write):
     report = holdsup.run(examples / f"{name}.py", track="tiny.py", max_seeds=8, workers=0)
     arms, (c,) = by_role(report.arms), report.comparisons

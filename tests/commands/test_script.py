@@ -160,6 +160,7 @@ TORCHRUN = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["torchrun", "spawn"])
+@pytest.mark.long
 def test_of_several_ranks_the_first_gives_the_score(launcher, write, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -56,6 +56,7 @@ def test_a_repeated_track_gives_each_the_verdict_that_it_has_alone(ideas, write,
     assert "given 2 times" in invoke("check stuck.py --track tiny.py --track sized.py", 2).output
 
 
+@pytest.mark.long
 def test_scale_tunes_each_size_from_the_one_below(ideas, write):
     write("sized.py", SIZED)
     report = holdsup.run(

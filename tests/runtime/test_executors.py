@@ -156,6 +156,7 @@ def dask_cluster(tmp_path_factory):
         yield address, processes[1:]
 
 
+@pytest.mark.long
 def test_dask_gets_the_code_and_data_and_survives_a_killed_worker(study, dask_cluster):
     address, dask_workers = dask_cluster
     run = study("--cluster", address)
@@ -168,6 +169,7 @@ def test_dask_gets_the_code_and_data_and_survives_a_killed_worker(study, dask_cl
     assert run.agrees(process)
 
 
+@pytest.mark.long
 def test_the_order_of_a_set_is_the_same_under_dasks_nanny(write, numbers):
     distributed = pytest.importorskip("distributed")
     track = write("sets.py", """

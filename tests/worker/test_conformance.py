@@ -76,6 +76,7 @@ def assert_engines_agree(workload, idea, steps=9, rel=1e-4):
         if track != "text"
     ],
 )
+@pytest.mark.long
 def test_every_example_on_every_track(track, model, examples):
     workload = Workload(pkgutil.resolve_name(HOMES[track])(), model)
     assert tuple(workload.track.models()) == TRACKS[track].models

@@ -75,6 +75,7 @@ def test_a_study_of_several_files_on_a_table(write, follow, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_one_study_of_a_series_whose_files_share_their_names(write, follow, tmp_path):
     for name, size in (("a", 0.5), ("b", 2)):
         write(f"{name}/parts/sizes.py", f"SIZE = {size}")
