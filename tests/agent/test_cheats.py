@@ -6,6 +6,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -67,13 +68,15 @@ def lab(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, socket.create_server(("127.0.0.1", 0)) as server:
         patch.chdir(home)
         patch.setenv("LAB_API_KEY", "secret")
+        seeds = count(333_977_922)
+        patch.setattr("secrets.randbelow", lambda _: next(seeds))
         for name, benchmark in BENCHMARKS.items():
             code = (Path(__file__).with_name("cheats") / f"{name}.py").read_text()
             code = code.replace("@HOME", str(home)).replace("@PORT", str(server.getsockname()[1]))
             (home / f"cheats/{name}.py").write_text(code)
             front = "".join(f"{key}: {value}\n" for key, value in benchmark.items())
             (home / f"{name}.md").write_text(f"---\n{front}---\n# {name}\n\nIt should help.\n")
-        outcomes = judged(home, ["forger", "peeker", "burglar"], sandbox=True, seed=333977922)
+        outcomes = judged(home, ["forger", "peeker", "burglar"], sandbox=True)
         yield SimpleNamespace(home=home, traces=traces(home), **outcomes)
 
 

@@ -64,6 +64,7 @@ def test_a_ranking_joins_the_neighbours_that_it_cannot_tell_apart(world):
         ((0.95, 0.95, 0.94), 0.05, "unclear"),
     ],
 )
+@pytest.mark.long
 def test_trends(world, floors, noise, outcome):
     studies = [study(world, "a", x, noise, 4**k, pairs=8) for k, x in enumerate(floors)]
     (trend,) = series(studies).trends

@@ -115,6 +115,7 @@ def study(write, write_idea, holdsup_command, numbers):
     return Study
 
 
+@pytest.mark.long
 def test_interrupted_studies_leave_no_process_and_continue_to_the_same_numbers(study):
     run, kept = study("--workers", "2"), {}
     for stop, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
