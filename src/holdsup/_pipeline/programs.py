@@ -200,7 +200,7 @@ def _dry_run(subject: ProgramSubject) -> Report:
         example = shlex.join(script.commands["idea"].filled(seed, knobs))
     wanted = [name for name in script.criteria.names_for("tuning") if name != WALL_TIME]
     verb = "returns" if script.functions else "writes" if script.options.scores else "prints"
-    check = f"{verb} {listed([*dict.fromkeys(wanted)])}" if wanted else "runs"
+    check = f"{verb} {listed(wanted)}" if wanted else "runs"
     return Report(
         kind="script",
         title="Dry run",

@@ -248,12 +248,12 @@ class Race:
         runs = [arm.evaluation.outcomes[:pairs] for arm in self._arms]
 
         def test(criterion: Criterion, role: Role) -> SequentialTest:
-            question = Question(criterion.name, criterion.higher_is_better, rival.name, idea.name)
-            question = replace(question, asks_no_worse=self._asks_no_worse(role))
-            rules, is_tuned = (
-                replace(spec.rules, margin=criterion.margin),
-                criterion.name == spec.metric,
+            question = Question(
+                *(criterion.name, criterion.higher_is_better, rival.name, idea.name),
+                asks_no_worse=self._asks_no_worse(role),
             )
+            rules = replace(spec.rules, margin=criterion.margin)
+            is_tuned = criterion.name == spec.metric
             return SequentialTest(
                 question, role, rules, tunings, spec.tunes_on_metric, race, is_tuned
             )

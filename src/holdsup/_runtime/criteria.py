@@ -41,12 +41,13 @@ class Criteria:
         self.would_tune_on_test = options.tune_on is None and is_of_the_test_set(self.served.name)
 
     def names_for(self, purpose: Purpose) -> tuple[str, ...]:
-        """The scores of a run, with the one that it is for first.
+        """The scores of a run, each once, with the one that it is for first.
 
         Tuning asks for the judged ones too, so that a wrong name shows at the first run.
         """
-        judged = (criterion.name for criterion in (self.served, *self.further))
-        return (self.tuned_on.name, *judged) if purpose == "tuning" else tuple(judged)
+        judged = [criterion.name for criterion in (self.served, *self.further)]
+        wanted = [self.tuned_on.name, *judged] if purpose == "tuning" else judged
+        return tuple(dict.fromkeys(wanted))
 
     def refuse_unsafe_tuning(self) -> None:
         if self._options.margin is None and self.served is self.main:

@@ -193,8 +193,9 @@ def _install_hook() -> None:
             written = bool(arguments[2] & _WRITING)
             for opened in _watchers:
                 opened[path] = written or opened.get(path, False)
-            for read in _readers if is_users(path) and not path.endswith(".pyc") else ():
-                read.setdefault(path, 0 if written else _written_at(path))
+            for read in _readers:
+                if path not in read and is_users(path) and not path.endswith(".pyc"):
+                    read[path] = 0 if written else _written_at(path)
 
     def look_up(environment: Any, name: str) -> Any:
         frame = sys._getframe(1)

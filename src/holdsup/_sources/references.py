@@ -1,10 +1,13 @@
 """How the user names an idea or a track, in a form that can be sent to a worker."""
 
 import ast
+import linecache
+import pickle
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from holdsup._errors import HoldsupError, unknown
 from holdsup._sources import corpus
@@ -34,6 +37,12 @@ class Pickled:
     fingerprint: str
     lines: dict[str, list[str]] = field(default_factory=dict)
     """The source lines of the class's methods, since a notebook's code is in no file."""
+
+    def load(self) -> Any:
+        """A new copy of the object. Its tracebacks show its source."""
+        for file, lines in self.lines.items():
+            linecache.cache.setdefault(file, (0, None, lines, file))
+        return pickle.loads(self.data)
 
 
 Reference = Installed | InFile | Pickled

@@ -125,8 +125,9 @@ class ComparisonView:
         """As "8 paired seeds" or "4 runs against 5, unpaired"."""
         c = self.c
         if c.trials and not c.over_tasks:
-            searches = f"{c.n_idea:,} {'paired ' * c.paired}search{'es' * (c.n_idea != 1)}"
-            return searches if c.paired else f"{searches} against {c.n_baseline:,}"
+            if c.paired:
+                return plural(c.n_idea, "paired search", "paired searches")
+            return f"{plural(c.n_idea, 'search', 'searches')} against {c.n_baseline:,}"
         if c.paired:
             return plural(c.n_idea, "task" if c.over_tasks else "paired seed")
         return f"{plural(c.n_idea, 'run')} against {c.n_baseline:,}, unpaired"

@@ -39,10 +39,8 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
         return
     tuned = next((c for c in report.comparisons if c.metric == design.tuned_for), main)
     if design.tuned_on and not PROTOCOLS[design.protocol].caveat and tuned.delta is not None:
-        yield (
-            "Tuning",
-            f"for {tuned.metric}, {_regrets(tuned)}" if design.guards else _regrets(main),
-        )
+        subject = f"for {tuned.metric}, " if design.guards else ""
+        yield "Tuning", subject + _regrets(tuned)
     spent = report.spending
     parts = {
         "tuning the baseline": spent.baseline_tuning,

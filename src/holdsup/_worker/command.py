@@ -148,9 +148,9 @@ def _add_reads(outcome: Outcome, record: Path, since: int, folder: Path, out: Pa
 
     The first character of each entry gives its kind.
     """
-    noted = defaultdict(set)
+    noted, out = defaultdict(set), out and out.resolve()
     for entry in os.fsdecode(record.read_bytes()).split("\0")[:-1]:
-        if not (out and Path(entry[1:]).is_relative_to(out.resolve())):  # It held no input.
+        if not (out and Path(entry[1:]).is_relative_to(out)):  # It held no input.
             noted[entry[0]].add(entry[1:])
     variables = {VARIABLE + name for name in noted["$"]}
     inputs = stamps_of(inputs_among(noted["="] | noted["<"] | variables, since))

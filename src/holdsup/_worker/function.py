@@ -1,10 +1,8 @@
 """One run of the user's function. This is the task that a worker is given."""
 
 import gc
-import linecache
 import math
 import os
-import pickle
 import reprlib
 import sys
 import time
@@ -59,9 +57,7 @@ class _Loaded:
     """
 
     def __init__(self, code: Pickled) -> None:
-        for file, lines in code.lines.items():
-            linecache.cache.setdefault(file, (0, None, lines, file))
-        self.function: Callable[..., object] = pickle.loads(code.data)
+        self.function: Callable[..., object] = code.load()
         self._state, self._seconds_to_check = state_of(self.function), 0.0
 
     def has_changed(self, run_seconds: float) -> bool:
@@ -144,8 +140,8 @@ def _scores(returned: object, names: list[str]) -> dict[str, float]:
     if not names:
         return {}
     if not isinstance(returned, Mapping):
-        if len(set(names)) > 1:
-            raise HoldsupError(f"it must return a dict with {listed([*dict.fromkeys(names)])}.")
+        if len(names) > 1:
+            raise HoldsupError(f"it must return a dict with {listed(names)}.")
         return {names[0]: _number(returned, "it returned")}
     scores: dict[str, float] = {}
     for name in names:

@@ -1,7 +1,5 @@
 """Loading the idea or track that a reference names: a file, a bundled name or a pickle."""
 
-import linecache
-import pickle
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TypeVar
@@ -19,10 +17,8 @@ _T = TypeVar("_T", Idea, Track)
 
 def load(reference: Reference, kind: type[_T], snapshot: Snapshot) -> _T:
     if isinstance(reference, Pickled):
-        for file, lines in reference.lines.items():
-            linecache.cache.setdefault(file, (0, None, lines, file))
         with blaming(f"The {kind.__name__.lower()}"):
-            return instance_of(pickle.loads(reference.data), kind)
+            return instance_of(reference.load(), kind)
     where = reference.path.name if isinstance(reference, InFile) else reference.module
     with blaming(where):
         names = vars(import_module(module_of(reference, snapshot)))

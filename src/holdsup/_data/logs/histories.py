@@ -139,7 +139,7 @@ def _read_tables(run: Path, files: Sequence[Path], metric: str | None) -> list[L
 def _read_ray(run: Path, files: Sequence[Path], metric: str | None) -> list[Log]:
     documents = ((read_json(file), file) for file in files)
     return [
-        Log(curves_in(data, file), state="failed" * _ray_failed(run, data))
+        Log(curves_in(data, file), state="failed" if _ray_failed(run, data) else "")
         for data, file in documents
     ]
 
