@@ -210,6 +210,16 @@ class Cost(Model):
     """Operations that ran but are missing from `flops`."""
 
 
+class Training(Model):
+    """What a whole run of an idea was seen to use, at its chosen setting."""
+
+    batch_size: int
+    hooks: list[str]
+    """The training hooks that it overrides."""
+    values: dict[str, Value]
+    """The knobs that it read, tuned or fixed, as they stood when training began."""
+
+
 class Curve(Model):
     """The validation score during training: median and quartiles over evaluation seeds."""
 
@@ -258,6 +268,7 @@ class Arm(Model):
     """The settings tried, or an even sample of them."""
     tuning: Tuning | None = None
     cost: Cost | None = None
+    training: Training | None = None
     curve: Curve | None = None
     accuracy: Number = None
     engine: Literal["loop", "stacked"] | None = None
@@ -431,6 +442,8 @@ class Ablation(Model):
     lean: LeanBranch | None = None
     budget: int | None = None
     """The budget to go on with, if the study or a part is undecided or untested."""
+    command: str | None = None
+    """The study's command with that budget."""
 
 
 class Edit(Model):
@@ -443,6 +456,8 @@ class Edit(Model):
     """In a climb, the chance that the edit is a gain."""
     night: int | None = None
     """Which night of `holdsup loop` made it."""
+    failure: str | None = None
+    """Why it was discarded without a score."""
 
 
 class Rank(Model):
@@ -519,6 +534,9 @@ class Reproduction(Model):
     """The text of the idea and of its baseline, by the names to save them under."""
     needs: list[str] = []
     """The author's other files, which are not carried: data, a track, a program."""
+    idea: str | None = None
+    track: str | None = None
+    """The study's idea and track as the command names them, if it names them by text."""
 
 
 class Report(Model):
@@ -553,6 +571,8 @@ class Report(Model):
     edit: Edit | None = None
     studies: list["Report"] = []
     """In a series, there is one study for each idea, track and size."""
+    series: list[str] = []
+    """If this study is part of a ranking or a trend, the identities of all that series' studies."""
     ranking: list[Rank] = []
     trends: list[Trend] = []
     papers: list[PaperResult] = []
