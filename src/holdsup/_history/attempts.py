@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from holdsup._legacy import second_revision
 from holdsup._legacy.reports import migrated
 from holdsup._protocol.facts import baseline_of, track_label
 from holdsup._protocol.rules import first_seed
-from holdsup._report import Report, ReportWarning, main_of
+from holdsup._report import Comparison, Report, ReportWarning, main_of
 
 
 def number_attempt(report: Report, history: Sequence[Report]) -> Iterator[ReportWarning]:
@@ -47,14 +46,22 @@ def number_attempt(report: Report, history: Sequence[Report]) -> Iterator[Report
 
 
 def continues(later: Report, earlier: Report) -> bool:
-    """Whether `later` is the study `earlier` with more runs, and nothing else new."""
+    """Whether `later` is the study `earlier` with more runs, whichever of them was run first."""
     before, after = main_of(earlier.comparisons), main_of(later.comparisons)
     if not (before and after and all(key(earlier) == key(later) for key in (_seeds, _question))):
         return False
-    if before.revision < 3:
-        return second_revision.continues(later, earlier)
+    if _begins_with(after, before) or _begins_with(before, after):
+        return before.n_idea < after.n_idea
+    # Before revision 3, a larger budget tuned afresh, and so made a new study.
     is_longer = (earlier.runs or 0, before.n_idea) < (later.runs or 0, after.n_idea)
-    return is_longer and _ideas(earlier) == _ideas(later)
+    return is_longer and before.revision >= 3
+
+
+def _begins_with(whole: Comparison, start: Comparison) -> bool:
+    """Whether `whole` has all the pairs of `start`, and more."""
+    pairs = start.n_idea
+    first = whole.baseline_scores[:pairs], whole.idea_scores[:pairs]
+    return pairs < whole.n_idea and first == (start.baseline_scores, start.idea_scores)
 
 
 def have_one_code(one: Report, other: Report) -> bool:
@@ -93,10 +100,6 @@ def _question(report: Report) -> object:
         baseline_of(migrated(report)),
         (main := main_of(report.comparisons)) and (main.metric, main.asks_no_worse),
     )
-
-
-def _ideas(report: Report) -> int | None:
-    return report.design.ideas if report.design else None
 
 
 def unused_seed(candidates: Iterable[int], history: Sequence[Report]) -> int:

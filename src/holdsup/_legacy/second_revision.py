@@ -16,7 +16,7 @@ from holdsup._protocol.judge import Question, gain_of
 from holdsup._protocol.rules import LEVEL, Rules
 from holdsup._protocol.scores import Scores
 from holdsup._protocol.sequential import SequentialTest
-from holdsup._report import Budget, Comparison, Report, by_role
+from holdsup._report import Budget, Comparison
 from holdsup._stats import Floats
 
 _FIRST_LOOK, _STABLE_SEEDS, _UNSEEN_SKEW = 8, 32, 12
@@ -116,15 +116,3 @@ def stability_runs(budget: Budget, pairs: int) -> int:
     """How many extra runs had to check that a winning idea did not diverge on other seeds."""
     planned = budget.stability or 0
     return planned if budget.pairs < _STABLE_SEEDS else max(planned, _STABLE_SEEDS - pairs)
-
-
-def continues(later: Report, earlier: Report) -> bool:
-    """A larger budget tuned afresh, so only more pairs at the same settings continued a study."""
-    before, after = earlier.comparisons[0], later.comparisons[0]
-    settings = [[arm.knobs for arm in by_role(x.arms).values()] for x in (earlier, later)]
-    return (
-        earlier.verdict == "inconclusive"
-        and before.n_idea < after.n_idea
-        and after.idea_scores[: before.n_idea] == before.idea_scores
-        and settings[0] == settings[1]
-    )

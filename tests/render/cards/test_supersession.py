@@ -68,3 +68,23 @@ def test_a_programs_baseline_is_its_command(study):
         by_role(report.arms)["baseline"].source = Source(command=command, fingerprint="0")
     found = supersessions(map(Study, reports)).values()
     assert [each.status for each in found] == ["replaced", "stands", "stands"]
+
+
+@pytest.mark.parametrize("revision", [2, 3])
+@pytest.mark.parametrize("runs", [60, 400], ids=["less tuning", "more tuning"])
+@pytest.mark.parametrize("ideas", [1, 3])
+def test_a_study_stands_against_its_own_first_pairs_in_a_series(study, revision, runs, ideas):
+    long, short = (study("helps", gains=[0.12, 0.1] * k) for k in (16, 4))
+    long.runs, short.runs, short.design.ideas = 200, runs, ideas
+    for report in long, short:
+        report.design.revision = report.comparisons[0].revision = revision
+    found = supersessions(map(Study, [long, short])).values()
+    assert [each.status for each in found] == ["stands", "continued"]
+
+
+def test_a_series_with_a_smaller_budget_does_not_replace_a_study(study):
+    long, short = study("helps", runs=200), study("no_gain", runs=60)
+    short.design.ideas = 3
+    long.comparisons[0].revision = short.comparisons[0].revision = 3
+    found = supersessions(map(Study, [long, short])).values()
+    assert [each.status for each in found] == ["stands", "continued"]
