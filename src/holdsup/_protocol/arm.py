@@ -14,7 +14,7 @@ from holdsup._protocol.rules import SIGNATURE_RUNS
 from holdsup._protocol.trial import ArmSpec, Outcome, StudySpec, Trial, Work, ask
 from holdsup._protocol.tuning.base import STABILITY_SEED, GridTuner, Tuner
 from holdsup._protocol.tuning.bayesian import BayesianTuner
-from holdsup._report import Arm, CheckResult, Cost, Curve, Tuning, finite_or_none
+from holdsup._report import Arm, CheckResult, Cost, Curve, Training, Tuning, finite_or_none
 
 
 def check_result(check: Check, seed: int | None = None) -> CheckResult:
@@ -125,7 +125,8 @@ def with_count(arm: Arm, count: Count) -> Arm:
         parameters=count.parameters,
         uncounted=count.uncounted,
     )
-    return arm.model_copy(update={"cost": cost})
+    training = Training(batch_size=count.batch_size, hooks=count.hooks, values=count.values)
+    return arm.model_copy(update={"cost": cost, "training": training if count.batch_size else None})
 
 
 def _curve(outcomes: Sequence[Outcome]) -> Curve | None:

@@ -1,6 +1,8 @@
 """The count of a run's FLOPs, as a worker reports it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from holdsup._api.knob import Value
 
 
 def check_amounts(*amounts: float) -> None:
@@ -19,6 +21,10 @@ class Count:
     uncounted: list[str]
     prediction_flops: float = 0.0
     """The part of `flops` that predicting the test rows took."""
+    batch_size: int = 0
+    hooks: list[str] = field(default_factory=list)
+    values: dict[str, Value] = field(default_factory=dict)
+    """These three are a report's `Training`."""
 
     def __post_init__(self) -> None:
         check_amounts(*self.tally, *self.tally.values(), self.flops, self.steps, self.parameters)
