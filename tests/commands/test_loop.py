@@ -137,6 +137,13 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     assert page.index("2 of 8 edits kept") < page.index("7100") < page.index("Every edit")
     assert "It should help." in page and "+5\n" in page and "<b>1" not in page
     index = holdsup.site("../site").read_text()
+    (morning,) = re.findall(r'href="([^"]+)">See its card', page)
+    published = Path("../site/studies", Path(report.card).name).read_text()
+    assert f'href="{morning}"' in published and f'href="studies/{morning}"' in index
+    assert "What each part adds" in published and "changes the protected train.py" in published
+    assert not re.search("Keep:|Discard[:.]", published)
+    of_the_morning = Path("../site/studies", morning).read_text()
+    assert "lowers test_loss" in of_the_morning and "toy" not in of_the_morning
     assert f"{Path(report.card).name}#edit-7" in index and "1 idea, 1 study" in index
 
     # A study of another question, or on other seeds, does not replace the morning.
@@ -159,7 +166,7 @@ def test_a_later_night_continues_the_branch_and_keeps_to_its_budget(start):
     assert "Try <b>1:" in Path("../history").read_text()
 
     assert "untested" in str(second)
-    (command,) = re.findall(r"To go on: (holdsup .* --ablate --budget \d+)$", str(second))
+    (command,) = re.findall(r"To go on: (holdsup .* --budget \d+ .*)$", str(second))
     done = CliRunner().invoke(main, [*shlex.split(command)[1:], "--workers", "0", "--json"])
     parts = holdsup.Report.model_validate_json(done.stdout).ablation.parts
     assert [part.comparison.effect for part in parts] == ["helps"] * (3 + 9)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from markupsafe import escape
 
 import holdsup
 from holdsup._cli import main
@@ -31,14 +32,27 @@ def invoke(command, status=0):
     return result
 
 
+def published(series, link):
+    """The series' page on the site. There and in the store, it and its cards link both ways."""
+    index, name = holdsup.site("public"), Path(series.card).name
+    assert f'href="studies/{name}"' in index.read_text(encoding="utf-8")
+    for folder in Path(series.card).parent, index.parent / "studies":
+        page = (folder / name).read_text(encoding="utf-8")
+        assert escape(series.summary) in page and escape(series.command) in page
+        for card in (Path(study.card).name for study in series.studies):
+            assert f'href="{card}"' in page
+            assert f'<a href="{name}">{link}</a>' in (folder / card).read_text(encoding="utf-8")
+    return page
+
+
 def test_several_ideas_are_ranked_stored_and_audited(ideas):
     report = holdsup.run(list(ideas), track="tiny.py", steps=20, budget=100, workers=0)
     assert report.summary.startswith(
-        "On Tiny in 20 steps: baseline ≈ same.py:Mine > stuck.py:Mine."
+        "On Tiny in 20 steps, best first: baseline ≈ same.py:Mine > stuck.py:Mine."
     )
     assert [(s.verdict, s.design.ideas) for s in report.studies] == [("hurts", 2), ("no_gain", 2)]
     assert len(holdsup.list().studies) == 2
-    assert "stuck.py:Mine" in Path(report.card).read_text(encoding="utf-8")
+    assert "stuck.py:Mine" in published(report, "See the ranking")
     for study in report.studies:
         assert not [w for w in holdsup.audit(study).warnings if "mismatch" in w.code]
     command = report.command.removeprefix("holdsup ")
@@ -67,7 +81,8 @@ def test_scale_tunes_each_size_from_the_one_below(ideas, write):
     assert [arm.sweep[0].knobs for arm in baselines[1:]] == [arm.knobs for arm in baselines[:2]]
     assert [s.attempt for s in report.studies] == [1, 1, 1]
     assert report.trends[0].change < 0  # the baseline uses its steps, and the idea does not
-    assert "The effect by size" in Path(report.card).read_text(encoding="utf-8")
+    page = published(report, "See the trend with size")
+    assert "The effect by size" in page and "no size shows a gain" in page
 
 
 def test_a_mistake_in_any_member_shows_before_a_run_is_spent(ideas, write_idea):

@@ -50,7 +50,9 @@ def test_ideas_share_one_error_rate(ideas):
 def test_a_ranking_joins_the_neighbours_that_it_cannot_tell_apart(world):
     floors = {"worse": 1.2, "good": 0.9, "best": 0.7, "twin": 0.905, "same": 1.005}
     report = series([study(world, name, floor, ideas=5) for name, floor in floors.items()])
-    assert report.summary.startswith("On formulas: best > good ≈ twin > baseline ≈ same > worse.")
+    assert report.summary.startswith(
+        "On formulas, best first: best > good ≈ twin > baseline ≈ same > worse."
+    )
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def test_ideas_that_the_test_rows_cannot_part_are_not_ranked(world):
 
 def test_no_gain_is_said_to_grow_where_the_largest_size_hurts(world):
     studies = [study(world, "a", x, size=4**k) for k, x in enumerate((1.1, 0.95, 1.04))]
-    assert "the effect of a gets better with size" in series(studies).summary
+    assert "a, on formulas: the harm shrinks with size." in series(studies).summary
 
 
 def test_an_idea_that_is_in_doubt_for_diverging_outranks_none(world):

@@ -1,10 +1,12 @@
 """A stored study: the name of its card, which baseline it met, and what it found."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from holdsup._api.about import About
+from holdsup._digest import digest
 from holdsup._history.attempts import have_one_code
 from holdsup._legacy.reports import migrated
 from holdsup._protocol.facts import baseline_of, track_label
@@ -13,6 +15,11 @@ from holdsup._protocol.trial import BASELINE
 from holdsup._protocol.verdict import met_weaker_baseline
 from holdsup._report import Comparison, Report, counted_race, main_of
 from holdsup._store.identity import identity
+
+
+def slug(name: str) -> str:
+    """A name as part of a file's: "SmallOutputs" becomes "small-outputs"."""
+    return "-".join(re.findall(r"[A-Z]+[a-z0-9]*|[a-z0-9]+", name)).lower()[:48].rstrip("-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +36,14 @@ class Study:
 
     @cached_property
     def file(self) -> str:
-        parts = re.findall(r"[A-Z]+[a-z0-9]*|[a-z0-9]+", self.name)
-        slug = "-".join(parts).lower()[:48].rstrip("-")
-        return f"{slug or 'idea'}-{identity(self.report)}.html"
+        if self.report.studies and (page := Study(self.report.studies[0]).series_file):
+            return page
+        return f"{slug(self.name) or 'idea'}-{identity(self.report)}.html"
+
+    @property
+    def series_file(self) -> str | None:
+        """The page of the ranking or the trend that this study is part of."""
+        return f"series-{digest(self.report.series)[:16]}.html" if self.report.series else None
 
     @property
     def track(self) -> str:
@@ -89,3 +101,10 @@ class Study:
     @property
     def outcome(self) -> str:
         return self.report.verdict or (self.main.effect if self.main else "no_verdict")
+
+
+def series_in(studies: Sequence[Study]) -> dict[str, list[Study]]:
+    """The studies of each ranking or trend that are still stored, by the name of its page."""
+    lists = {file: study.report.series for study in studies if (file := study.series_file)}
+    stored = {identity(study.report): study for study in studies} if lists else {}
+    return {file: [stored[x] for x in each if x in stored] for file, each in lists.items()}

@@ -41,6 +41,8 @@ def ablation_of(subject: Subject, plan: Plan, whole: Report) -> Ablation | None:
         each = max(_RUNS_A_PART, 2 * fewest_runs(spec))
         wanted = (whole.runs or 0) + max(2 * ablation.runs, each * len(parts))
         ablation.budget = 10 * math.ceil(max(wanted, 2 * (plan.runs or 0)) / 10)
+    if ablation.budget:
+        ablation.command = subject.command(replace(plan, runs=ablation.budget))
     return ablation
 
 

@@ -149,6 +149,9 @@ class IdeaSubject(Subject):
         describe(report, preflight, as_planned(options, plan), "run")
         return report
 
+    def command(self, plan: Plan) -> str:
+        return as_planned(self.options, plan).command()
+
     def _checks(self) -> list[CheckResult]:
         return [check_result(check) for check in self.preflight.checks]
 

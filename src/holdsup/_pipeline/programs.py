@@ -107,8 +107,11 @@ class ProgramSubject(Subject):
             )
             report.warnings.append(ReportWarning(code="tuned_on_metric", message=message))
         report.warnings += self.runner.warnings()
-        report.command = script.command(budget=plan.runs)
+        report.command = self.command(plan)
         return report
+
+    def command(self, plan: Plan) -> str:
+        return self.script.command(budget=plan.runs)
 
     def _add_times(self, spec: StudySpec, result: StudyResult) -> None:
         """Record the times of runs made side by side. Only a win depends on them, so only a win

@@ -50,7 +50,11 @@ def reproduction_of(
         baseline=renamed(options.baseline),
     )
     needs = [name for name in names.values() if name not in files]
-    return Reproduction(command=portable.command(verb), files=files, needs=needs)
+    idea, track = (
+        str(x) if isinstance(x, str | Path) else None for x in (portable.idea, portable.track)
+    )
+    command = portable.command(verb)
+    return Reproduction(command=command, files=files, needs=needs, idea=idea, track=track)
 
 
 def _resolved(given: object) -> Path:

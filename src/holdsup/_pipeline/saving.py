@@ -1,5 +1,6 @@
 """Saving a study's report, with its attempt number and its card."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
@@ -13,6 +14,7 @@ from holdsup._render.cards.drawing import write_card
 from holdsup._render.cards.nights import night_page
 from holdsup._report import Report, ReportWarning
 from holdsup._store import Store
+from holdsup._store.identity import identity
 from holdsup._text import spaced
 
 
@@ -34,7 +36,15 @@ def save_report(report: Report, store: Store) -> None:
 
 
 def save_series(report: Report, store: Store) -> None:
-    """Write a series' card. The series is not stored, as it can be rebuilt from its studies."""
+    """Write a series' card. It is not stored: its studies name one another, and it is rebuilt."""
+    if report.ranking or report.trends:
+        members = list(map(identity, report.studies))
+        for study in report.studies:
+            assert study.idea
+            study.series = members
+            store.keep_report(study)
+            with suppress(HoldsupError):  # Saving the study has warned of this already.
+                write_card(study, store.reports(study.idea.name), store.folder / "cards")
     _write_card(report, [], store)
 
 

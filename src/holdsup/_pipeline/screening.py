@@ -238,7 +238,9 @@ def _withheld(message: str) -> str:
 def _fail(report: Report, check: str, why: str) -> None:
     report.verdict, report.gate = "gate_failed", "failed"
     report.checks = [CheckResult(name=check, observed=None, passed=False)]
-    report.summary = f"Discard. {without_local_paths(why, Path.cwd())}"
+    assert report.edit
+    report.edit.failure = without_local_paths(why, Path.cwd())
+    report.summary = f"Discard. {report.edit.failure}"
 
 
 def _add_costs(report: Report, *runs: Sequence[Outcome]) -> None:

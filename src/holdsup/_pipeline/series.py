@@ -16,7 +16,7 @@ from holdsup._pipeline.reproduction import reproduction_of
 from holdsup._pipeline.saving import save_report, save_series
 from holdsup._pipeline.subject import Plan
 from holdsup._protocol.trend import SIZES
-from holdsup._report import Report
+from holdsup._report import Report, Reproduction
 from holdsup._runtime.bench import Bench
 from holdsup._sources.references import names_table
 from holdsup._store import stored_reports
@@ -51,19 +51,26 @@ def on_track(options: RunOptions, track: object) -> RunOptions:
 def _series(subjects: Sequence[IdeaSubject], options: RunOptions, bench: Bench) -> Report:
     plan, studies = plan_for(subjects), []
     planned = as_planned(options, plan)
-    command = planned.command()
     reproduction = reproduction_of(planned, [subject.preflight for subject in subjects])
     for subject in subjects:
         for study in _at_each_size(subject, plan):
-            if subject.ideas > 1:
-                # The ideas share an error rate, so only the whole command repeats a study.
-                study.command, study.reproduction = command, reproduction
+            if subject.ideas > 1 or options.scale:
+                _repeated_by_all(study, planned, reproduction)
             save_report(study, bench.store)
             studies.append(study)
     report = series(studies)
-    report.command, report.reproduction = command, reproduction
+    report.command, report.reproduction = planned.command(), reproduction
     save_series(report, bench.store)
     return report
+
+
+def _repeated_by_all(study: Report, planned: RunOptions, whole: Reproduction) -> None:
+    """Ideas share an error rate, and sizes their tuning, so only the whole command repeats one."""
+    assert study.reproduction
+    own = study.reproduction.model_dump(include={"idea", "track"})
+    study.command, study.reproduction = planned.command(), whole.model_copy(update=own)
+    if study.ablation and study.ablation.budget:
+        study.ablation.command = replace(planned, budget=study.ablation.budget).command()
 
 
 def _at_each_size(subject: IdeaSubject, plan: Plan) -> Iterator[Report]:

@@ -54,6 +54,10 @@ class Subject(ABC):
     @abstractmethod
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report: ...
 
+    @abstractmethod
+    def command(self, plan: Plan) -> str:
+        """The command that makes this study under `plan`."""
+
     def parts(self) -> list[Part]:
         """What `--ablate` takes away in turn."""
         return []

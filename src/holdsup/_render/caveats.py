@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from holdsup._errors import HoldsupError
+from holdsup._protocol.facts import track_label
 from holdsup._protocol.rules import PROTOCOLS, SECOND_REVISION, WEAKER_BASELINE
 from holdsup._protocol.verdict import met_weaker_baseline
+from holdsup._render.cards.markup import abridge
 from holdsup._report import Report
-from holdsup._text import listed, plural
-from holdsup._view.series import label
+from holdsup._text import clip, listed, plural
+from holdsup._view.titles import labels
 
 _VERDICTS = {
     "gate_failed": "The result{} does not count, as the gate failed.",
@@ -26,11 +28,21 @@ def require_effect(report: Report, product: str) -> None:
         raise NoEffect(f"There is no {product}, as no arms were compared.")
 
 
+def figure_notes(report: Report) -> list[str]:
+    """What stands under a saved figure: the study that it is from, and its caveats."""
+    source = clip(report.title, 100)
+    if design := report.design:
+        model = f" ({clip(design.model, 30)})" if design.model else ""
+        source += f", on {abridge(track_label(design), 80)}{model}, study seed {design.seed}"
+    return [f"{source}.", *caveats(report)]
+
+
 def caveats(report: Report) -> Iterator[str]:
     studies = report.studies or [report]
     for verdict, sentence in _VERDICTS.items():
-        if found := [study for study in studies if study.verdict == verdict]:
-            names = [" on ".join(label(study)) for study in found if report.studies]
+        if any(study.verdict == verdict for study in studies):
+            named = zip(report.studies, labels(report), strict=True)
+            names = [" on ".join(label) for study, label in named if study.verdict == verdict]
             yield sentence.format(f" for {listed(names, 5)}" if names else "")
     if report.kind != "audit" and any(study.unestablished for study in studies):
         yield "A win is not established, as the idea's code may cheat."

@@ -18,7 +18,7 @@ from holdsup._view.comparison import (
     tests_used,
     views,
 )
-from holdsup._view.series import label
+from holdsup._view.titles import labels, titled
 
 _MARKDOWN_SPECIALS = re.compile(r"([\\`*_\[\]<>|~&$#!@:^{}])")
 _SIGNS = {"±": r"\pm", "−": "-", "×": r"\times", "≈": r"\approx", "≤": r"\le", "≥": r"\ge"}
@@ -109,7 +109,7 @@ def _cells(report: Report) -> tuple[list[list[str]], list[bool]]:
     What all rows share stands in the header or the caption, and what they do not, in each row.
     """
     require_effect(report, "table")
-    shown, first = views(report), report.comparisons[0]
+    shown, first = views(titled(report)), report.comparisons[0]
     rivals = len({view.c.baseline for view in shown}) > 1
     metrics = len({_metric(view) for view in shown}) > 1
     levels = len({view.confidence for view in shown}) > 1
@@ -128,7 +128,7 @@ def _cells(report: Report) -> tuple[list[list[str]], list[bool]]:
         "outcome": "Verdict" if report.studies else "Effect",
     }
     header = {column: title for column, title in titles.items() if isinstance(title, str)}
-    verdicts = {label(study): study.verdict for study in report.studies}
+    verdicts = {k: study.verdict for k, study in zip(labels(report), report.studies, strict=True)}
     rows = [_row(view, verdicts.get((view.c.idea, view.c.task or ""))) for view in shown]
     cells = [[row[column] for column in header] for row in (header, *rows)]
     return cells, [column in _LEFT_ALIGNED for column in header]

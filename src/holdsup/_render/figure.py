@@ -9,8 +9,9 @@ from holdsup._files import FORBIDDEN, write_atomically
 from holdsup._render.cards import curve_plots, effect_plots, study_plots
 from holdsup._render.cards.paper import sheet
 from holdsup._render.cards.svg import Figure
-from holdsup._render.caveats import NoEffect, caveats, require_effect
+from holdsup._render.caveats import NoEffect, figure_notes, require_effect
 from holdsup._report import Report, mains
+from holdsup._view.titles import titled
 
 _DPI = 300
 _MOST_INTERVALS, _MOST_TRENDS = 60, 3  # what a page has room for
@@ -28,9 +29,9 @@ def check_destination(path: Path) -> None:
 def write_figure(report: Report, path: Path) -> None:
     check_destination(path)
     require_effect(report, "figure")
-    if not (figures := _chosen(report)):
+    if not (figures := _chosen(titled(report))):
         raise NoEffect("There is no figure, as runs were too few or most of them diverged.")
-    notes, convert = list(caveats(report)), _converter(path)
+    notes, convert = figure_notes(report), _converter(path)
     # The converter reads a size without a unit as points, and would enlarge one in "pt" by a third.
     write_atomically(path, convert(sheet(figures, notes, "")) if convert else sheet(figures, notes))
 

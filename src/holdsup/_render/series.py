@@ -9,17 +9,22 @@ from holdsup._view import wording as words
 from holdsup._view.comparison import (
     ComparisonView,
 )
-from holdsup._view.series import label
+from holdsup._view.titles import labels
+
+
+def in_order(report: Report) -> list[int]:
+    """The studies' indices: the ranked studies in their order, and then the rest."""
+    ranked = [rank.study for rank in report.ranking if rank.study is not None]
+    return list(dict.fromkeys([*ranked, *range(len(report.studies))]))
 
 
 def study_rows(report: Report) -> Iterator[dict[str, str | None]]:
-    """A row for each study: the ranked studies in their order, and then the rest."""
-    ranked = [rank.study for rank in report.ranking if rank.study is not None]
-    for index in dict.fromkeys([*ranked, *range(len(report.studies))]):
+    names = labels(report)
+    for index in in_order(report):
         study = report.studies[index]
         main = counted_race(study)
         view = ComparisonView(main) if main else None
-        (idea, track), ratio = label(study), cost_ratio(study.arms)
+        (idea, track), ratio = names[index], cost_ratio(study.arms)
         yield {
             "Idea": idea,
             "Track": track,

@@ -17,7 +17,7 @@ from holdsup._report import CheckResult, Report, ReportWarning, by_role, guards_
 from holdsup._text import number, plural, printable, spaced
 from holdsup._view import details
 from holdsup._view import wording as words
-from holdsup._view.ablation import about_parts, going_on, part_rows
+from holdsup._view.ablation import about_parts, part_rows
 from holdsup._view.comparison import (
     ComparisonView,
     views,
@@ -63,7 +63,7 @@ def _print(report: Report, console: Console) -> None:
     console.print(_layout(report))
     if report.fair_command:
         console.print(plain(f"\nNext: {report.next_step}"), soft_wrap=True)
-    if command := going_on(report, report.command):
+    if command := report.ablation and report.ablation.command:
         console.print(plain(f"\nTo go on: {command}"), soft_wrap=True)
 
 

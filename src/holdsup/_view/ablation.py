@@ -1,11 +1,10 @@
 """An ablation in words: a row for each part, and the sentences around that table."""
 
-import shlex
 from collections.abc import Iterator
 
 from holdsup._protocol.judge import gain_of
 from holdsup._report import Ablation, Comparison, Interaction, Part, Report, main_of
-from holdsup._text import clip, plural, words_of
+from holdsup._text import clip, plural
 from holdsup._view import wording as words
 from holdsup._view.comparison import ComparisonView
 
@@ -53,17 +52,6 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
             f"{lean.name} leaves out {plural(len(lean.dropped), 'commit')}, and is no worse: "
             f"{view.runs} rule out that {view.worsening}.",
         )
-
-
-def going_on(report: Report, command: str | None) -> str | None:
-    """`command`, which made the report, with the budget that its ablation asks for."""
-    if not (report.ablation and (runs := report.ablation.budget)):
-        return None
-    given = words_of(command or "")
-    if given[:1] != ["holdsup"]:  # It is a call in Python.
-        return f"the same call, with budget={runs}"
-    at = given.index("--budget") if "--budget" in given else len(given)
-    return shlex.join([*given[:at], *given[at + 2 :], "--budget", str(runs)])
 
 
 def _how(ablation: Ablation) -> str:

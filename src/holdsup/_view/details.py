@@ -7,7 +7,17 @@ from holdsup._legacy.reports import recipe_of
 from holdsup._protocol.facts import other_baseline
 from holdsup._protocol.judge import is_met
 from holdsup._protocol.rules import PROTOCOLS
-from holdsup._report import Band, Comparison, Design, Failures, Report, by_role, guards_of, main_of
+from holdsup._report import (
+    Arm,
+    Band,
+    Comparison,
+    Design,
+    Failures,
+    Report,
+    by_role,
+    guards_of,
+    main_of,
+)
 from holdsup._text import listed, number, plural
 from holdsup._view.comparison import UNESTABLISHED
 from holdsup._view.wording import amount, commit, direction
@@ -21,7 +31,8 @@ def settings(report: Report) -> Iterator[tuple[str, str]]:
     for role, arm in arms.items():
         if not arm.sweep:
             continue
-        unread, kept = (arm.tuning.unread, arm.tuning.inherited) if arm.tuning else ([], [])
+        inherited, unread = arm.tuning.inherited if arm.tuning else [], ignored(arm)
+        kept = [name for name in inherited if name not in unread]
         own = {k: x for k, x in arm.knobs.items() if k not in (*unread, *kept)}
         parts = [setting_text(own)] if own else []
         if kept and baseline_knobs:
@@ -30,6 +41,13 @@ def settings(report: Report) -> Iterator[tuple[str, str]]:
             parts.append(f"ignores {listed(unread)}")
         trials = plural(arm.tuning.trials, "trial") if arm.tuning else f"best of {len(arm.sweep)}"
         yield role.capitalize(), "; ".join(parts) + ("" if report.spending else f" ({trials})")
+
+
+def ignored(arm: Arm) -> list[str]:
+    """The knobs that an arm's code never read, or that tuning showed to change nothing."""
+    idle = arm.tuning.unread if arm.tuning else []
+    read = arm.training.values if arm.training else arm.knobs
+    return [name for name in arm.knobs if name in idle or name not in read]
 
 
 def effort(report: Report) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from holdsup._report import Comparison, Edit, Report, main_of
 from holdsup._text import clip, listed, number, plural
 from holdsup._view import wording as words
 from holdsup._view.comparison import ComparisonView
+from holdsup._view.screening import climbed, screened
 
 OWN_SCORE = (
     "the edits were kept by the same score that the morning read. If its rows are the same on "
@@ -50,8 +51,12 @@ class EditView:
 
     @property
     def result(self) -> str:
-        """The report's sentence, without its first word, "Keep" or "Discard"."""
-        return self.report.summary.partition(" ")[2]
+        """Why the edit was kept or discarded."""
+        if self.c is None:
+            return self.edit.failure or self.report.summary  # Older reports have only the summary.
+        if self.edit.chance is None:
+            return screened(self.c)
+        return climbed(self.c, self.edit.chance, is_kept=is_kept(self.report))
 
     @property
     def line(self) -> str:

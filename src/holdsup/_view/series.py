@@ -8,23 +8,14 @@ from holdsup._protocol.ranking import rank_studies
 from holdsup._protocol.trend import trends
 from holdsup._report import Rank, Report, ReportWarning, Trend, counted_race, main_of
 from holdsup._text import listed, number, plural, spaced
-from holdsup._view.comparison import (
-    ComparisonView,
-)
-
-
-def label(study: Report) -> tuple[str, str]:
-    """The name of a study's idea, and the label of its track."""
-    assert study.idea and study.design
-    return study.idea.name, track_label(study.design)
+from holdsup._view.comparison import ComparisonView
+from holdsup._view.titles import labels, titled
 
 
 def series(studies: Sequence[Report]) -> Report:
-    ideas = list(dict.fromkeys(label(study)[0] for study in studies))
-    tracks = list(dict.fromkeys(study.design.track for study in studies if study.design))
     report = Report(
         kind="series",
-        title=f"{listed(ideas, 5)} on {listed(tracks, 5)}",
+        title="",
         summary="",
         studies=list(studies),
         ranking=list(rank_studies(studies)),
@@ -32,13 +23,19 @@ def series(studies: Sequence[Report]) -> Report:
         runs=sum(study.runs or 0 for study in studies),
         versions=studies[0].versions,
         command=studies[0].command,
+        reproduction=studies[0].reproduction,
+        created=studies[-1].created,
     )
     for study in studies:
-        if main := counted_race(study):
-            idea, track = label(study)
-            report.comparisons.append(main.model_copy(update={"idea": idea, "task": track}))
-    report.summary = " ".join(_sentences(report))
-    report.warnings = list(_warnings(studies))
+        if (main := counted_race(study)) and study.idea and study.design:
+            names = {"idea": study.idea.name, "task": track_label(study.design)}
+            report.comparisons.append(main.model_copy(update=names))
+    ideas = list(dict.fromkeys(idea for idea, _ in labels(report)))
+    tracks = list(dict.fromkeys(study.design.track for study in studies if study.design))
+    subject = ideas[0] if len(ideas) == 1 else plural(len(ideas), "idea")
+    report.title = f"{subject}, on {listed(tracks, 5)}"
+    report.summary = " ".join(_sentences(titled(report)))
+    report.warnings = list(_warnings(report))
     return report
 
 
@@ -47,13 +44,13 @@ def _sentences(report: Report) -> Iterator[str]:
     yield from (_trend(trend, report.studies) for trend in report.trends)
     for track, ranks in groupby(report.ranking, lambda rank: rank.track):
         told |= {rank.study for rank in report.ranking if rank.study is not None}
-        yield f"On {track}: {_order(list(ranks))}."
-    rest = sorted(
-        (s for k, s in enumerate(report.studies) if k not in told), key=lambda s: label(s)[0]
-    )
-    for idea, studies in groupby(rest, lambda study: label(study)[0]):
-        outcomes = (f"{spaced(study.verdict or '')} on {label(study)[1]}" for study in studies)
-        yield f"{idea}: {', '.join(outcomes)}."
+        yield f"On {track}, best first: {_order(list(ranks))}."
+    outcomes: dict[str, list[str]] = {}
+    for index, (idea, track) in enumerate(labels(report)):
+        if index not in told:
+            verdict = spaced(report.studies[index].verdict or "")
+            outcomes.setdefault(idea, []).append(f"{verdict} on {track}")
+    yield from (f"{idea}: {', '.join(each)}." for idea, each in outcomes.items())
     if any(rank.beats_next is False for rank in report.ranking):
         yield "Neighbours joined by ≈ cannot be told apart."
 
@@ -68,45 +65,63 @@ def _trend(trend: Trend, studies: Sequence[Report]) -> str:
     effects = ", ".join(
         "(diverged)" if c.delta is None else ComparisonView(c).effect for c in races
     )
-    noun, outcome = _course(trend, studies)
     return (
-        f"On {trend.track}, the {noun} of {trend.idea} {outcome}: "
-        f"it changes {races[0].metric} by {effects}."
+        f"{trend.idea}, on {trend.track}: {_course(trend, studies)}. "
+        f"From the smallest size up, it changes {races[0].metric} by {effects}."
     )
 
 
-def _warnings(studies: Sequence[Report]) -> Iterator[ReportWarning]:
+def _warnings(report: Report) -> Iterator[ReportWarning]:
     """One warning for each code. Each study's own card has all of its messages."""
-    places: dict[str, list[tuple[Report, ReportWarning]]] = {}
-    for study in studies:
+    messages: dict[str, list[str]] = {}
+    for study, (idea, track) in zip(report.studies, labels(report), strict=True):
         for code, warning in {warning.code: warning for warning in study.warnings}.items():
-            places.setdefault(code, []).append((study, warning))
-    for code, ((study, warning), *others) in places.items():
+            messages.setdefault(code, []).append(f"{idea} on {track}: {warning.message}")
+    for code, (first, *others) in messages.items():
         more = f" This kind of warning is on {plural(len(others), 'more card')}." if others else ""
-        message = f"{' on '.join(label(study))}: {warning.message}{more}"
-        yield ReportWarning(code=code, message=message)
+        yield ReportWarning(code=code, message=first + more)
 
 
-def _course(found: Trend, studies: Sequence[Report]) -> tuple[str, str]:
-    """The noun and the verb for a trend, as "gain" and "grows with size".
+def _course(found: Trend, studies: Sequence[Report]) -> str:
+    """As "the gain grows with size". It speaks of a gain or a harm only where a size shows one."""
+    effects = [c.effect for k in found.studies if (c := main_of(studies[k].comparisons))]
+    said = _change(found.outcome, effects[0], effects[-1])
+    return said if "helps" in effects else f"{said}, and no size shows a gain"
 
-    If the idea does not help, "the gain grows" would claim that it does, so the noun is "effect".
-    """
-    telling = found.studies[-1:] if found.outcome == "grows" else found.studies
-    races = (main_of(studies[index].comparisons) for index in telling)
-    noun = "gain" if any(c and c.effect == "helps" for c in races) else "effect"
-    verbs = {"unclear": "shows no clear trend"}
-    if noun == "effect":
-        verbs |= {"grows": "gets better", "holds": "stays the same", "fades": "gets worse"}
-    return noun, f"{verbs.get(found.outcome, found.outcome)} with size"
+
+def _change(outcome: str, smallest: str, largest: str) -> str:
+    match outcome, smallest, largest:
+        case "grows", "hurts", "helps":
+            return "the harm turns into a gain with size"
+        case "grows", "hurts", _:
+            return "the harm shrinks with size"
+        case "grows", _, "helps":
+            return "the gain grows with size"
+        case "grows", _, _:
+            return "the effect shifts towards the idea with size"
+        case "fades", "helps", "hurts":
+            return "the gain turns into harm with size"
+        case "fades", "helps", _:
+            return "the gain fades with size"
+        case "fades", _, "hurts":
+            return "the harm grows with size"
+        case "fades", _, _:
+            return "the effect shifts towards the baseline with size"
+        case "holds", "helps", "helps":
+            return "the gain holds with size"
+        case "holds", "hurts", "hurts":
+            return "the harm stays the same with size"
+        case "holds", _, _:
+            return "the effect changes little with size"
+    return "the effect shows no clear trend with size"
 
 
 def trend_in_words(found: Trend, studies: Sequence[Report]) -> str:
-    said = "the {} {}".format(*_course(found, studies))
+    said = _course(found, studies)
     if found.change is None or found.interval is None:
-        return f"{said}, as a size diverged or was not tuned to its end"
+        return f"{said}; the change is unknown, as a size diverged or its tuning was cut short"
     change, low, high = (number(100 * x, 2, signed=True) for x in (found.change, *found.interval))
     return (
-        f"{said}; from the smallest to the largest, the idea's lead changes by {change} "
-        f"percentage points (95% interval {low} to {high})"
+        f"{said}; from the smallest size to the largest, the effect moves by {change} percentage "
+        f"points (95% interval {low} to {high}; positive favours the idea)"
     )

@@ -11,6 +11,7 @@ import holdsup
 from holdsup._protocol.rules import VERDICTS, is_screening
 from holdsup._render.cards.drawing import card
 from holdsup._store import Store, stored_reports
+from holdsup._store.identity import identity
 
 pytestmark = pytest.mark.slow
 
@@ -176,6 +177,14 @@ def test_back_a_reload_and_the_address_all_restore_the_view(tab, index):
     expect(page.locator("h1")).to_have_text("Idea hurts")
     page.go_back()
     is_restored(page)
+    page.click("text=Idea hurts")
+    page.click("text=How verification works")
+    page.click("nav a:text('Catalogue')")
+    is_restored(page)
+    page.click("text=Idea hurts")
+    page.click("nav a:text('Catalogue')")
+    is_restored(page)
+    assert page.url == address
     page.reload()
     is_restored(page)
     (other := tab()).goto(address)
@@ -213,10 +222,44 @@ def test_two_ideas_side_by_side(tab, index):
     level, better = (dot.get_attribute("cx") for dot in page.locator("#chosen circle").all()[:2])
     assert float(better[:-1]) < 25 < 48 < float(level[:-1]) < 52
     assert fits_the_screen(page)
+    expect(page.locator("#chosen .notice")).to_have_count(0)
     page.go_back()
     page.click("#tray >> text=Clear")
     expect(page.locator("#entries tr:visible")).to_have_count(len(VERDICTS))
     expect(page.locator("#entries :checked")).to_have_count(0)
+
+
+def test_ideas_side_by_side_share_a_scale_and_name_other_baselines(tab, study, keep, tmp_path):
+    small = study("helps", name="a")
+    large = study("hurts", name="b", baseline_name="Sam")
+    elsewhere = study("helps", name="b", track="vision", gains=[0.06, 0.061] * 4)
+    index = holdsup.site(tmp_path / "site", store=keep(small, large, elsewhere))
+    page = tab(viewport=PHONE)
+    page.goto(f"{index.as_uri()}#view=chosen&idea=a&idea=b")
+    expect(page.locator("#chosen .notice")).to_contain_text("The baselines differ")
+    expect(page.locator("#chosen td")).to_contain_text(["against Sam", "against the standard"])
+    dots = [
+        float(dot.get_attribute("cx")[:-1]) - 50 for dot in page.locator("#chosen circle").all()
+    ]
+    mains = [report.comparisons[0] for report in (large, small, elsewhere)]
+    scales = [dot * c.baseline_mean / c.delta for dot, c in zip(dots, mains, strict=True)]
+    assert scales == pytest.approx([scales[0]] * 3, rel=1e-3)
+
+
+def test_the_search_ignores_how_words_are_joined_and_spelt(tab, study, keep, tmp_path):
+    titles = ["Longer warm-up", "Add LayerNorm", "No layer norm", "Had a model optimiser"]
+    store = keep(*(study(name=str(k), title=title) for k, title in enumerate(titles)))
+    page = tab()
+    page.goto(holdsup.site(tmp_path / "site", store=store).as_uri())
+    for query, found in {
+        "warmup": titles[:1],
+        "warm up": titles[:1],
+        "layer_norm": titles[1:3],
+        "Optimizer (": titles[3:],
+        "adam": [],
+    }.items():
+        page.fill("[name=search]", query)
+        assert listed(page)[::-1] == found
 
 
 def test_without_javascript_every_row_shows_and_no_dead_control(tab, index):
@@ -244,14 +287,19 @@ def test_dark_mode_is_for_screens_only(tab, study):
 
 
 def test_each_plot_is_saved_as_the_svg_of_that_plot(tab, study, tmp_path):
-    (path := tmp_path / "card.html").write_text(card(study("helps_at_a_cost")), encoding="utf-8")
+    (report := study("helps_at_a_cost")).design.size = 4
+    (path := tmp_path / "card.html").write_text(card(report), encoding="utf-8")
     page = tab(color_scheme="dark")
     page.goto(path.as_uri())
     expect(page.locator("a.save:visible")).to_have_count(page.locator(".plot").count())
     with page.expect_download() as download:
-        page.locator("figure.tuning a.save").nth(1).click()
-    texts = " ".join(parse(download.value.path()).getroot().itertext())
-    assert download.value.suggested_filename == "tuning-2.svg"
+        page.locator("figure.tuning a.save").click()
+    name, texts = (
+        download.value.suggested_filename,
+        " ".join(parse(download.value.path()).getroot().itertext()),
+    )
+    assert name == f"small-outputs-tabular-at-size-4-{identity(report)[:6]}-tuning.svg"
+    assert "Penalise large outputs, on tabular at size 4" in texts
     assert "weight_decay" in texts and "not shown to hold at equal cost" in texts
 
 

@@ -58,10 +58,10 @@ def test_the_answer_comes_first(study, verdict):
     assert f"Practical effect {effect}" in top
 
 
-def test_a_full_card_has_five_plots_and_all_about_the_idea(study):
+def test_a_full_card_has_six_plots_and_all_about_the_idea(study):
     page = card(study())
     plots = re.findall(r'<figure class="(\w+)', page)
-    assert plots == ["intervals", "scores", "tuning", "learning", "signature"]
+    assert plots == ["intervals", "scores", "rate", "tuning", "learning", "signature"]
     assert '<a href="https://example.org/note"' in page
     assert "<mfrac>" in page
     for expected in (
@@ -252,7 +252,55 @@ def test_a_loss_that_shrinks_with_size_is_no_gain_that_grows(study):
         one.design.size = size
     report = Report._of(series(studies))
     for said in (text(card(report), "header"), str(report)):
-        assert "gets better with size" in said and "grows" not in said.lower()
+        said = " ".join(said.split())
+        assert "the harm shrinks with size, and no size shows a gain" in said
+        assert not re.search("grows|better with|lead", said.lower())
+
+
+@pytest.mark.parametrize(
+    ("gains", "said"),
+    [
+        ((-0.1, -0.2, -0.3), "the harm grows with size, and no size shows a gain."),
+        ((-0.2, -0.2, -0.2), "the harm stays the same with size, and no size shows a gain."),
+        ((-0.2, -0.1, 0.1), "the harm turns into a gain with size."),
+        ((0.1, -0.1, -0.2), "the gain turns into harm with size."),
+        ((0.1, 0.2, 0.3), "the gain grows with size."),
+        ((0.3, 0.2, 0.1), "the gain fades with size."),
+        ((0.2, 0.2, 0.2), "the gain holds with size."),
+    ],
+)
+def test_a_trend_names_a_gain_or_a_harm_as_the_sizes_show_it(study, gains, said):
+    noise = np.linspace(-0.01, 0.01, 8)
+    studies = [study("helps" if x > 0 else "hurts", gains=x + noise) for x in gains]
+    for one, size in zip(studies, (1, 4, 16), strict=True):
+        one.design.size = size
+    assert series(studies).summary.startswith(f"small-outputs, on tabular: {said}")
+
+
+def test_tables_and_figures_take_the_ideas_title(study, tmp_path):
+    one, other = (study("helps", name=f"{x}.py:Mine", title=x.upper()) for x in ("aaa", "bbb"))
+    for report in one, other:
+        report.idea.about = About(title=report.title)
+        report.comparisons[0].idea = report.arms[1].name = "Mine"
+    for report in one, Report._of(series([one, other])):
+        figure = report.figure(tmp_path / "figure.svg").read_text(encoding="utf-8")
+        for shown in report.table(), figure, text(card(report)).partition("About the idea")[0]:
+            assert "AAA" in shown and "Mine" not in shown
+        assert "Mine" in report.comparisons[0].idea
+    other.idea.about = one.idea.about
+    assert "AAA (aaa.py:Mine) ≈ AAA (bbb.py:Mine)" in series([one, other]).summary
+
+
+def test_a_programs_card_says_nothing_of_toys_or_mechanisms(study):
+    report = study("helps", kind="script", checks=[], gate="absent")
+    assert not re.search("toy|mechanism|signature|control", text(card(report)), re.IGNORECASE)
+
+
+def test_many_replications_share_one_notice(study):
+    studies = [study("helps", seed=seed) for seed in range(8)]
+    top = text(card(studies[0], studies), "header")
+    assert top.count("on other seeds") == 1
+    assert f"on other seeds: {'helps ' * 5}and 2 more" in top
 
 
 def test_an_idea_that_diverged_is_not_said_to_lack_runs(comparison):

@@ -126,7 +126,9 @@ def test_what_limits_a_win_stays_with_its_table_and_figure(study):
     ):
         assert caveat in " ".join(texts(drawn(report), "note"))
         assert caveat in report.table()
-    assert texts(drawn(study()), "note") == []
+    assert texts(drawn(study()), "note") == [
+        "Penalise large outputs, on tabular (mlp_tiny), study seed 0."
+    ]
 
 
 def test_a_table_names_outcomes_as_the_card_does(study):

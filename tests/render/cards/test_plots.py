@@ -128,16 +128,32 @@ def test_a_fitted_curve_is_drawn_over_its_trials(study):
 
 def test_tuning_has_a_panel_for_each_knob_with_both_choices_marked(study):
     report = study()
-    panels = [fromstring(panel.svg) for panel in tuning_plots.tuning(report).panels]
+    panels = [first_panel(plot(report)) for plot in (tuning_plots.rate, tuning_plots.tuning)]
     assert [marks(svg, "label")[0].text for svg in panels] == ["lr", "weight_decay"]
     chosen_rate = next(tick for tick in marks(panels[0], "tick middle") if tick.text == "0.02")
     assert [ring.get("cx") for ring in marks(panels[0], "chosen")] == [chosen_rate.get("x")] * 2
 
 
+def test_both_arms_are_drawn_against_the_rate_on_one_axis(study):
+    report = study()
+    idea = report.arms[1]
+    for knobs in idea.knobs, *(setting.knobs for setting in idea.sweep):
+        knobs["lr"] *= 10
+    svg = first_panel(tuning_plots.rate(report))
+    ticks = {tick.text: position(tick, "x") for tick in marks(svg, "tick middle")}
+    decade, read = ticks["0.1"] - ticks["0.01"], reader(svg, across=False)
+    for arm, lr in zip(report.arms, (0.02, 0.2), strict=True):
+        (ring,) = marks(svg, f"chosen {arm.role}")
+        drawn = 0.01 * 10 ** ((position(ring, "cx") - ticks["0.01"]) / decade)
+        best = min(setting.mean for setting in arm.sweep)
+        assert (drawn, read(ring, "cy")) == pytest.approx((lr, best), rel=0.02)
+        assert len(marks(svg, f"curve {arm.role}")) == 1
+
+
 def test_one_wild_setting_does_not_flatten_the_tuning_curve(study):
     report = study()
     report.arms[0].sweep[0].scores = [1e9] * 4
-    svg = first_panel(tuning_plots.tuning(report))
+    svg = first_panel(tuning_plots.rate(report))
     assert max(float(tick.text) for tick in marks(svg, "tick end")) < 0.2
     assert [glyph.text for glyph in marks(svg, "glyph")] == ["↑"]
 

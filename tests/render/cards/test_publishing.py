@@ -11,6 +11,7 @@ from holdsup._history.studies import Study
 from holdsup._protocol.judge import Question, judge
 from holdsup._render.cards import drawing, publishing
 from holdsup._report import Claim
+from holdsup._store.identity import identity
 
 
 def rows(index):
@@ -164,7 +165,7 @@ def test_every_link_between_pages_leads_to_a_page(study, keep, tmp_path):
 
 
 def test_a_rebuild_redraws_only_what_changed(study, keep, tmp_path):
-    folder, store = tmp_path / "site", keep(study(name="a"), study(name="b"))
+    folder, store = tmp_path / "site", keep(study("no_gain", name="a"), study(name="b"))
     holdsup.site(folder, store=store)
     before = files(folder)
     holdsup.site(folder, store=store)
@@ -259,3 +260,38 @@ def test_the_work_for_a_site_grows_as_its_studies_do(varied, study, tmp_path, mo
 
     calls(1)
     assert calls(240) < 4.4 * calls(60)
+
+
+def in_a_series(*reports):
+    for report in reports:
+        report.design.ideas = len(reports)
+    for report in reports:
+        report.series = list(map(identity, reports))
+    return reports
+
+
+def test_a_study_that_two_rankings_share_is_in_both(study, keep, tmp_path):
+    first = in_a_series(study(name="a"), study("hurts", name="b"))
+    second = in_a_series(study(name="a"), study("no_gain", name="c"))
+    later = study("helps", name="b", version=1)
+    folder = holdsup.site(tmp_path / "site", store=keep(*first, *second, later)).parent / "studies"
+    old, new = ((folder / Study(x[1]).series_file).read_text("utf-8") for x in (first, second))
+    assert "a &gt; baseline &gt; b" in old and "counts in place of: b on tabular" in old
+    assert re.search("best first: a .* c", new) and "out of date" not in new
+
+
+def test_a_card_says_when_its_win_fails_the_correction(study, keep, tmp_path):
+    weak = study("helps", name="weak", gains=[-0.1, *[0.12] * 31])
+    weak.comparisons[0].p_adjusted = 0.02
+    weak, few = in_a_series(weak, study("helps", name="few"))
+
+    def pages(*reports):
+        folder = holdsup.site(tmp_path / "site", store=keep(*reports)).parent / "studies"
+        files = Study(weak).file, Study(few).file, Study(weak).series_file
+        return [(folder / file).read_text("utf-8") for file in files]
+
+    assert not re.search("may be luck|rests on few seeds", "".join(pages(weak, few)))
+    after = pages(*(study("no_gain", name=f"idea {k}") for k in range(24)))
+    assert "This win may be luck." in after[0]
+    assert "This win rests on few seeds." in after[1]
+    assert "A win here may be luck." in after[2]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from holdsup._protocol.facts import is_program
 from holdsup._protocol.rules import SIGNATURE_SEEDS
 from holdsup._protocol.verdict import tally, uncounted_work
 from holdsup._report import Comparison, Report, mains
@@ -60,7 +61,7 @@ def badges(report: Report) -> list[tuple[str, str]]:
 
 
 def stages(report: Report) -> list[Stage]:
-    """The rows for the gate, the mechanism and the effect. Imported runs have only an effect."""
+    """The rows for the gate, the mechanism and the effect. A program has only an effect."""
     if report.kind == "series":
         return [
             Stage(
@@ -72,8 +73,10 @@ def stages(report: Report) -> list[Stage]:
             for t in report.trends
         ]
     brought = report.kind in ("compare", "audit")
-    rows = [] if brought and not report.gate else [_gate(report)]
-    if report.mechanism or not brought:
+    rows = []
+    if report.checks or not (brought or is_program(report)):
+        rows.append(_gate(report))
+    if not is_program(report) and (report.mechanism or not brought):
         rows.append(_mechanism(report))
     main, doubt = mains(report.comparisons), doubt_of(report)
     if main and doubt == VOID:
@@ -186,6 +189,18 @@ def _study_limitations(report: Report, main: Comparison) -> Iterator[str]:
             )
         if design.tuned_on is None:
             yield "Nothing was tuned, so a gain may only reflect a poor setting of the baseline."
+    if not is_program(report):
+        yield from _on_the_cause(report, main)
+    if uncounted := uncounted_work(report.arms):
+        yield f"The idea's FLOPs leave out: {clip(', '.join(uncounted))}."
+    if (report.attempt or 1) > 1:
+        yield (
+            f"This is attempt {report.attempt} on the same evaluation seeds, and each attempt is "
+            "another chance to be lucky."
+        )
+
+
+def _on_the_cause(report: Report, main: Comparison) -> Iterator[str]:
     if report.gate in (None, "absent"):
         yield "No toy check shows that the code does what the idea describes."
     if report.mechanism == "not_confirmed":
@@ -198,10 +213,3 @@ def _study_limitations(report: Report, main: Comparison) -> Iterator[str]:
             yield "No control was raced, so a side effect may explain the gain."
         elif unbeaten := [c.baseline for c in controls if c.effect != "helps"]:
             yield f"A side effect may explain the gain. Not beaten: {clip('; '.join(unbeaten))}."
-    if uncounted := uncounted_work(report.arms):
-        yield f"The idea's FLOPs leave out: {clip(', '.join(uncounted))}."
-    if (report.attempt or 1) > 1:
-        yield (
-            f"This is attempt {report.attempt} on the same evaluation seeds, and each attempt is "
-            "another chance to be lucky."
-        )

@@ -1,7 +1,7 @@
 """The catalogue: a row for each idea, with every verdict that stands, failures as plain as wins."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -11,10 +11,12 @@ from holdsup._history.nights import Night
 from holdsup._history.studies import Study
 from holdsup._history.supersession import Supersession, distinct
 from holdsup._protocol.rules import PROTOCOLS
+from holdsup._render.cards.markup import abridge
 from holdsup._render.cards.page import render
 from holdsup._report import Verdict
 from holdsup._text import clip, spaced
 from holdsup._view import details
+from holdsup._view.history import why_weaker
 from holdsup._view.night import EditView, tally_of, title_of
 
 _UNFAIR = [name for name, protocol in PROTOCOLS.items() if protocol.caveat]
@@ -38,8 +40,18 @@ class Result:
 
     @property
     def place(self) -> str:
-        """A key that studies of different ideas share if they can be compared side by side."""
-        return digest([self.study.track, self.study.model, self.study.other_baseline])[:12]
+        """A key that studies share if they stand in one row, side by side."""
+        return digest([self.study.track, self.study.model])[:12]
+
+    @property
+    def baseline(self) -> str | None:
+        """The baseline in words that differ wherever two effects cannot be compared."""
+        study = self.study
+        if study.main is None:
+            return None
+        name = abridge(study.other_baseline or "the standard recipe", 200)
+        weaker = f"{study.unfair.name} protocol" if study.unfair else why_weaker(study)
+        return f"{name} ({weaker})" if weaker else name
 
     @property
     def shares(self) -> list[float]:
@@ -99,7 +111,9 @@ class Paper:
         return _tally(self.entries)
 
 
-def catalogue(studies: Sequence[Study], nights: Sequence[Night] = ()) -> str:
+def catalogue(
+    studies: Sequence[Study], nights: Sequence[Night], series: Mapping[str, Study]
+) -> str:
     """The front page. `studies` are all that the store holds, oldest first."""
     supersessions = distinct(studies)
     entries, papers = _entries(supersessions), defaultdict(list)
@@ -112,6 +126,7 @@ def catalogue(studies: Sequence[Study], nights: Sequence[Night] = ()) -> str:
         entries=entries,
         papers=[Paper(name, papers[name]) for name in sorted(papers, key=lambda name: not name)],
         nights=list(map(_night, reversed(nights))),
+        series=list(series.items())[::-1],
         studies=len(supersessions),
         groups=_tally(entries),
         tracks=sorted({result.study.track_name for result in results}),

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from holdsup._files import write_atomically
-from holdsup._history.studies import Study
+from holdsup._history.studies import Study, slug
 from holdsup._history.supersession import Supersession, pointer, supersessions
 from holdsup._protocol.facts import other_baseline
 from holdsup._render.cards import (
@@ -18,21 +18,26 @@ from holdsup._render.cards import (
     benchmark,
     curve_plots,
     effect_plots,
+    pytorch,
     study_plots,
     tables,
     tuning_plots,
 )
+from holdsup._render.cards.markup import abridge
 from holdsup._render.cards.page import render
-from holdsup._render.cards.reproduce import portable_command, reproduction, requirement
-from holdsup._render.caveats import caveats
+from holdsup._render.cards.reproduce import going_on, portable_command, reproduction, requirement
+from holdsup._render.caveats import caveats, figure_notes
 from holdsup._render.ranking import rank_note, rank_rows
 from holdsup._report import Report, mains
+from holdsup._store.identity import identity
 from holdsup._view import details
-from holdsup._view.ablation import about_parts, going_on
+from holdsup._view.ablation import about_parts
 from holdsup._view.comparison import (
     ComparisonView,
     doubt_of,
 )
+from holdsup._view.history import Notice
+from holdsup._view.titles import titled
 
 MOST_BYTES = 400_000
 MOST_HISTORY = 50
@@ -86,14 +91,30 @@ def draw(
     history: dict[Study, Supersession],
     home: Home = "alone",
     script: str | None = "saving.js",
+    notices: Sequence[Notice] = (),
 ) -> str:
     """Draw a card. `history` has the status of all the idea's studies, oldest first."""
-    context = {"home": home, "about": study.about, **_contents(study.report)}
-    context |= _among(study, history) | _reproduce(study.report)
+    context = {
+        "home": home,
+        "about": study.about,
+        "notices": notices,
+        "stem": _stem(study),
+        "members": tables.studies(study.report, is_linked=home != "alone"),
+        **_contents(titled(study.report)),
+        **_among(study, history),
+        **_reproduce(study),
+    }
     page = render("card.html", script, download=_download(study), **context)
     if len(page.encode()) >= MOST_BYTES:
         return render("card.html", script, download=None, **context)
     return page
+
+
+def _stem(study: Study) -> str:
+    """How the name of a saved plot begins, as "radam-text-at-size-4-1a2b3c"."""
+    track = slug(abridge(study.track, 40)) if study.report.design else ""
+    parts = slug(study.name), track, identity(study.report)[:6]
+    return "-".join(filter(None, parts))
 
 
 def _contents(report: Report) -> dict[str, object]:
@@ -107,6 +128,7 @@ def _contents(report: Report) -> dict[str, object]:
         study_plots.trends(report),
         effect_plots.intervals(report),
         effect_plots.scores(report.comparisons),
+        tuning_plots.rate(report),
         tuning_plots.tuning(report),
         study_plots.learning(report),
         curve_plots.curves(report),
@@ -124,6 +146,7 @@ def _contents(report: Report) -> dict[str, object]:
         "limitations": list(answer.limitations(report)),
         "figures": [figure for figure in figures if figure],
         "caveats": list(caveats(report)),
+        "figure_notes": figure_notes(report),
         "facts": {title: rows for title, rows in facts.items() if rows},
         "comparisons": tables.comparisons(report),
         "methods": tables.methods(report),
@@ -132,7 +155,7 @@ def _contents(report: Report) -> dict[str, object]:
         "ranking_note": rank_note(report),
         "ablation": tables.parts(report),
         "about_parts": list(about_parts(report)),
-        "going_on": report.ablation and going_on(report, portable_command(report)),
+        "going_on": going_on(report),
         "overall": tables.overall(report),
         "arms": tables.arms(report),
         "checks": tables.checks(report.checks),
@@ -153,13 +176,17 @@ def _among(study: Study, history: dict[Study, Supersession]) -> dict[str, object
         "studies": len(history),
         "supersessions": history,
         "repeats": [other for other in latest if other is not speaker][-_MOST_REPEATS:],
+        "more_repeats": len(history[speaker].replications) - 1 - _MOST_REPEATS,
     }
 
 
-def _reproduce(report: Report) -> dict[str, object]:
+def _reproduce(study: Study) -> dict[str, object]:
+    report = study.report
     found = reproduction(report)
     files = found.files if found else {}
     return {
+        "snippets": pytorch.snippets(report),
+        "training_call": pytorch.training_call(report, found, _json_name(study)),
         "reproduction": found,
         "files": {name: _address("text/x-python", text.encode()) for name, text in files.items()},
         "requirement": found and requirement(report, found),
@@ -168,7 +195,7 @@ def _reproduce(report: Report) -> dict[str, object]:
 
 def _download(study: Study) -> dict[str, str] | None:
     data = _without_paths(study.report).model_dump_json().encode()
-    name, kind = study.file.removesuffix(".html") + ".json", "json"
+    name, kind = _json_name(study), "json"
     if len(data) > _MOST_COMPRESSIBLE:
         return None
     if len(data) > _MOST_PLAIN:
@@ -176,10 +203,16 @@ def _download(study: Study) -> dict[str, str] | None:
     return {"name": name, "address": _address(f"application/{kind}", data)}
 
 
+def _json_name(study: Study) -> str:
+    return study.file.removesuffix(".html") + ".json"
+
+
 def _without_paths(report: Report) -> Report:
     """A copy of the report without local paths, since cards get published."""
     command, studies = portable_command(report), list(map(_without_paths, report.studies))
-    return report.model_copy(update={"card": None, "command": command, "studies": studies})
+    ablation = report.ablation and report.ablation.model_copy(update={"command": going_on(report)})
+    shortened = {"card": None, "command": command, "studies": studies, "ablation": ablation}
+    return report.model_copy(update=shortened)
 
 
 def _address(kind: str, data: bytes) -> str:

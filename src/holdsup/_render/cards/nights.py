@@ -1,18 +1,21 @@
 """A night as one page: what it gained by the morning's study, and every edit."""
 
+from collections.abc import Sequence
+
 from holdsup._history.nights import Night
-from holdsup._history.studies import Study
+from holdsup._history.studies import Study, slug
 from holdsup._protocol.rules import PROTOCOLS
 from holdsup._protocol.scores import finite_mean
 from holdsup._protocol.screening import champion_of, is_kept, noise_of
 from holdsup._render.cards import axes, tables
 from holdsup._render.cards.effect_plots import metric_label
 from holdsup._render.cards.page import render
-from holdsup._render.cards.reproduce import portable_command
+from holdsup._render.cards.reproduce import going_on, portable_variant
 from holdsup._render.cards.svg import Canvas, Figure
 from holdsup._report import main_of
 from holdsup._text import clip, number
-from holdsup._view.ablation import about_parts, going_on
+from holdsup._view.ablation import about_parts
+from holdsup._view.history import Notice
 from holdsup._view.night import OWN_SCORE, EditView, headline, tally_of, title_of
 
 _BAND = 2  # the noise band reaches this many standard deviations to each side
@@ -21,20 +24,22 @@ _BAND = 2  # the noise band reaches this many standard deviations to each side
 _REACH = 8
 
 
-def night_page(night: Night, *, is_on_a_site: bool) -> str:
+def night_page(night: Night, *, is_on_a_site: bool, notices: Sequence[Notice] = ()) -> str:
     morning, last, sd = night.morning, night.edits[-1], _noise(night)
     return render(
         "night.html",
         "saving.js",
         night=night,
+        notices=notices,
+        stem=slug(title_of(night)),
         title=title_of(night),
         tally=tally_of(night),
         headline=list(headline(night)),
         morning=morning and Study(morning),
         ablation=morning and tables.parts(morning),
         about_parts=morning and list(about_parts(morning)),
-        going_on=morning and going_on(morning, portable_command(morning)),
-        fair_command=portable_command(last.model_copy(update={"command": last.fair_command})),
+        going_on=morning and going_on(morning),
+        fair_command=portable_variant(last, last.fair_command),
         edits=list(map(EditView, night.edits)),
         figure=_figure(night, sd),
         sd=sd,

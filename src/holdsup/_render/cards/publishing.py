@@ -9,15 +9,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
 from holdsup._files import write_atomically, writing
+from holdsup._history.false_discovery import survival
 from holdsup._history.nights import nights_in
-from holdsup._history.studies import Study
-from holdsup._history.supersession import supersessions
+from holdsup._history.studies import Study, series_in
+from holdsup._history.supersession import Supersession, distinct, supersessions
 from holdsup._protocol.rules import is_screening
 from holdsup._render.cards.catalogue import catalogue
 from holdsup._render.cards.drawing import draw
@@ -25,6 +26,8 @@ from holdsup._render.cards.nights import night_page
 from holdsup._render.cards.page import render
 from holdsup._report import Report
 from holdsup._sources.files import source_digest
+from holdsup._view.history import Notice, on_luck, on_members
+from holdsup._view.series import series
 
 _STUDIES = "studies"
 _SEAL = re.compile(r"\n<!-- holdsup site (\w{16}) (\w{16}) -->\n\Z")
@@ -54,33 +57,41 @@ def build(folder: Path, reports: Sequence[Report]) -> Built:
 
 def _pages(folder: Path, reports: Sequence[Report]) -> dict[Path, Page]:
     """Every page by its path. The index comes last, so that it never links to an unwritten page."""
-    everything, texts = list(map(Study, reports)), [report.model_dump_json() for report in reports]
-    studies = [study for study in everything if not is_screening(study.report)]
-    histories: dict[str, list[Study]] = defaultdict(list)
+    texts = {Study(report): report.model_dump_json() for report in reports}
+    studies = [study for study in texts if not is_screening(study.report)]
     sources: dict[str, str] = defaultdict(_renderer)
-    for study, text in zip(everything, texts, strict=True):
-        histories[study.name].append(study)
+    for study, text in texts.items():
         sources[study.name] = _digest(sources[study.name], text)
-    supersessions_of = cache(lambda name: supersessions(histories[name]))
+    standings, survivals = supersessions(studies), survival(distinct(studies))
+    histories: dict[str, dict[Study, Supersession]] = defaultdict(dict)
+    for study in studies:
+        histories[study.name][study] = standings[study]
+    pages = {}
 
-    def card(study: Study) -> str:
-        return draw(study, supersessions_of(study.name), "site")
+    def add(file: str, source: str, notices: list[Notice], drawing: Callable[..., str]) -> None:
+        page = Page(_digest(source, repr(notices)), partial(drawing, notices=notices))
+        pages[folder / _STUDIES / file] = page
 
-    # A card lists its idea's other studies, so a new study redraws that idea's cards and no others.
-    pages = {
-        folder / _STUDIES / study.file: Page(sources[study.name], partial(card, study))
-        for study in studies
-    }
-    nights = nights_in(reports)
+    # A card lists its idea's other studies, so a new study redraws that idea's cards. It redraws
+    # another only if it changes what the correction says of it.
+    for study in studies:
+        card = partial(draw, study, histories[study.name], "site")
+        add(study.file, sources[study.name], on_luck(survivals.get(study)), card)
+    whole_series = {}
+    for file, members in series_in(studies).items():
+        whole = whole_series[file] = Study(series([study.report for study in members]))
+        notices = list(on_members(whole.report, members, standings, survivals))
+        source = _digest(_renderer(), *(texts[study] for study in members))
+        add(file, source, notices, partial(draw, whole, supersessions([whole]), "site"))
+    nights, by_report = nights_in(reports), {id(study.report): study for study in studies}
     for night in nights:
-        morning = night.morning.model_dump_json() if night.morning else ""
-        draw_night = partial(night_page, night, is_on_a_site=True)
-        pages[folder / _STUDIES / night.file] = Page(
-            _digest(sources[night.name], morning), draw_night
-        )
+        morning = by_report.get(id(night.morning))
+        source = _digest(sources[night.name], texts[morning] if morning else "")
+        notices = on_luck(survivals.get(morning)) if morning else []
+        add(night.file, source, notices, partial(night_page, night, is_on_a_site=True))
     pages[folder / "verification.html"] = Page(_renderer(), partial(render, "verification.html"))
     pages[folder / "index.html"] = Page(
-        _digest(_renderer(), *texts), partial(catalogue, studies, nights)
+        _digest(_renderer(), *texts.values()), partial(catalogue, studies, nights, whole_series)
     )
     return pages
 

@@ -57,6 +57,15 @@ def portable_command(report: Report) -> str | None:
     return found.command if (found := reproduction(report)) else None
 
 
+def portable_variant(report: Report, command: str | None) -> str | None:
+    """Another command on the same files as the report's, without its author's paths."""
+    return portable_command(report.model_copy(update={"command": command, "reproduction": None}))
+
+
+def going_on(report: Report) -> str | None:
+    return portable_variant(report, report.ablation.command) if report.ablation else None
+
+
 def _root(path: Path) -> Path:
     """The folder above a file's name, or above its first placeholder, as in fold{seed}/rows.csv."""
     return next((folder for folder in path.parents if "{" not in str(folder)), path.parent)

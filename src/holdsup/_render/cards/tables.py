@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from statistics import median
 
 from holdsup._api.knob import setting_text
+from holdsup._history.studies import Study
 from holdsup._protocol.facts import track_label
 from holdsup._protocol.verdict import cost_ratio
-from holdsup._render.series import study_rows
+from holdsup._render.series import in_order, study_rows
 from holdsup._report import Arm, CheckResult, Comparison, Report, guards_of, mains
 from holdsup._text import clip, number, plural, spaced
 from holdsup._view import details
@@ -18,7 +19,7 @@ from holdsup._view.comparison import (
     tests_used,
     views,
 )
-from holdsup._view.series import label
+from holdsup._view.titles import labels
 
 MOST_ROWS = 100
 
@@ -31,6 +32,7 @@ class State:
 
     code: str
     word: str | None = None
+    link: str | None = None
 
 
 Cell = str | State | None
@@ -119,22 +121,29 @@ def setup(report: Report) -> Facts:
 def papers(report: Report) -> Table | None:
     """The table of a `research` report: each paper's verdicts, and why any is missing."""
     columns, rows = ("Paper", "Idea", "Track", "Outcome", "Why"), list[Sequence[Cell]]()
+    names = labels(report)
     for paper in report.papers:
-        for study in (report.studies[index] for index in paper.studies):
-            rows.append((paper.name, *label(study), State(study.verdict or "no_verdict"), None))
+        for index in paper.studies:
+            verdict = report.studies[index].verdict or "no_verdict"
+            rows.append((paper.name, *names[index], State(verdict), None))
         for o in paper.omissions:
             outcome = State("failed") if o.failed else State("absent", "left out")
             rows.append((paper.name, o.idea, o.track, outcome, o.reason.partition("\n")[0]))
     return Table.of(dict(zip(columns, row, strict=True)) for row in rows)
 
 
+def studies(report: Report, *, is_linked: bool) -> Table | None:
+    """The table of a series. `is_linked` says whether its studies' cards lie beside its own."""
+    members = (Study(report.studies[index]) for index in in_order(report))
+    return Table.of(
+        {**row, "Verdict": State(study.outcome, link=study.file if is_linked else None)}
+        for study, row in zip(members, study_rows(report), strict=True)
+    )
+
+
 def comparisons(report: Report) -> Table | None:
     """The table of all comparisons, or None if there is only the one that the facts describe."""
-    if report.studies:
-        return Table.of(
-            {**row, "Verdict": State(row["Verdict"] or "")} for row in study_rows(report)
-        )
-    if len(report.comparisons) < 2:
+    if report.studies or len(report.comparisons) < 2:
         return None
     several = len(mains(report.comparisons)) > 1
     is_guarded = bool(guards_of(report.comparisons))
@@ -198,10 +207,11 @@ def _arm(arm: Arm) -> Row:
     flops = None
     if cost and cost.flops is not None:
         flops = f"over {cost.flops:.3g}" if cost.uncounted else f"{cost.flops:.3g}"
+    read = {k: x for k, x in arm.knobs.items() if k not in details.ignored(arm)}
     role = "" if arm.role in arm.name.lower().replace(" ", "_") else f" ({spaced(arm.role)})"
     return {
         "Arm": clip(arm.name, 80) + role,
-        "Chosen setting": setting_text(arm.knobs, gap="\N{NO-BREAK SPACE}"),
+        "Chosen setting": setting_text(read, gap="\N{NO-BREAK SPACE}"),
         "Tuning trials": f"{arm.tuning.trials:,}" if arm.tuning else None,
         "Settings tried": f"{len(arm.sweep):,}" if arm.sweep and not arm.tuning else None,
         "Accuracy": None if arm.accuracy is None else f"{arm.accuracy:.1%}",

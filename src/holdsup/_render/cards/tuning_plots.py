@@ -1,6 +1,7 @@
-"""The plot of a study's tuning: for each knob, a curve over its trials."""
+"""The plots of a study's tuning: for each knob, both arms' curves over their trials."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from holdsup._api.knob import Value
@@ -9,35 +10,61 @@ from holdsup._render.cards.svg import Canvas, Figure, Panel, first_of
 from holdsup._report import Arm, KnobCurve, Report, by_role
 from holdsup._text import clip
 from holdsup._view import wording as words
+from holdsup._view.details import ignored
 
 MOST_PANELS = 9
 
+_RATE = re.compile(r"lr|learning[_-]?rate|rate", re.IGNORECASE)
+
+Curves = dict[str, dict[str, KnobCurve]]
+"""By knob, and then by the arm's role."""
+
+
+def rate(report: Report) -> Figure | None:
+    """Both arms against the learning rate, which shows whether an idea only shifts the best one."""
+    curves = {name: x for name, x in _curves(report).items() if _RATE.fullmatch(name)}
+    lead = "If the curves' best scores are level, the idea only shifts the best learning rate. "
+    is_of_both = any(len(by_arm) > 1 for by_arm in curves.values())
+    return _figure(report, curves, "rate", "Score by learning rate", lead if is_of_both else "")
+
 
 def tuning(report: Report) -> Figure | None:
+    curves = {name: x for name, x in _curves(report).items() if not _RATE.fullmatch(name)}
+    return _figure(report, curves, "tuning", "Score by each tuned knob", "")
+
+
+def _is_fitted(report: Report) -> bool:
+    return any(arm.tuning and arm.tuning.curves for arm in by_role(report.arms).values())
+
+
+def _curves(report: Report) -> Curves:
+    curves: Curves = {}
+    for role, arm in reversed(by_role(report.arms).items()):  # the idea's own knobs come early
+        fitted = arm.tuning.curves if arm.tuning else []
+        for curve in fitted if _is_fitted(report) else _profiles(arm, _is_upward(report)):
+            if curve.knob not in ignored(arm):
+                curves.setdefault(curve.knob, {})[role] = curve
+    return curves
+
+
+def _figure(report: Report, curves: Curves, name: str, heading: str, lead: str) -> Figure | None:
     arms: dict[str, Arm] = {arm.role: arm for arm in by_role(report.arms).values()}
-    fitted = any(arm.tuning and arm.tuning.curves for arm in arms.values())
     higher = _is_upward(report)
-    curves: dict[str, dict[str, KnobCurve]] = {}
-    for role, arm in reversed(arms.items()):  # the idea's own knobs come early
-        for curve in (
-            (arm.tuning.curves if arm.tuning else []) if fitted else _profiles(arm, higher)
-        ):
-            curves.setdefault(curve.knob, {})[role] = curve
     shown = dict(list(curves.items())[:MOST_PANELS])
     every = [curve for by_arm in shown.values() for curve in by_arm.values()]
     scores = [score for curve in every for _, score in curve.trials]
     if not (finite := [score for score in scores if score is not None]):
         return None
     chosen = {
-        (name, role): (value, dict(curve.fitted).get(value))
-        for name, by_arm in shown.items()
+        (knob, role): (value, dict(curve.fitted).get(value))
+        for knob, by_arm in shown.items()
         for role, curve in by_arm.items()
-        if (value := arms[role].knobs.get(name)) is not None
+        if (value := arms[role].knobs.get(knob)) is not None
     }
     y = _score_axis(finite, [score for _, score in chosen.values() if score is not None], higher)
     title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
     title += words.direction(higher)
-    panels = [_panel(title, name, by_arm, chosen, y, higher) for name, by_arm in shown.items()]
+    panels = [_panel(title, knob, by_arm, chosen, y, higher) for knob, by_arm in shown.items()]
 
     drawn = {role for by_arm in shown.values() for role in by_arm}
     legend = [(f"{role} curve", arm.name) for role, arm in arms.items() if role in drawn]
@@ -46,15 +73,14 @@ def tuning(report: Report) -> Figure | None:
         legend.append(("diverged", "diverged or blew up"))
     if any(not y.low <= score <= y.high for score in finite):
         legend.append(("below" if higher else "above", "off the scale"))
-    caption = (
-        "The fitted score along each knob, with the others at their chosen values. Dots are a "
-        "sample of the trials, each less what the fit ascribes to its seed and its other knobs."
-        if fitted
-        else "The best setting tried at each value of a knob, on the seeds that all settings share."
+    caption = lead + (
+        "A curve is the estimated score, with the other knobs at their chosen values. "
+        "Dots are some of the tuning runs, corrected for their seed and their other knobs."
+        if _is_fitted(report)
+        else "Each point is the best setting tried at that value, on the seeds that all share."
     )
-    return Figure(
-        "tuning", "Tuning", caption + first_of(MOST_PANELS, len(curves), "knobs"), panels, legend
-    )
+    caption += first_of(MOST_PANELS, len(curves), "knobs")
+    return Figure(name, heading, caption, panels, legend)
 
 
 def _is_upward(report: Report) -> bool:

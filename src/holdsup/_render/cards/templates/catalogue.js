@@ -8,7 +8,12 @@ if (form) {
   const { search, view, verdict, track, paper, tag, sort } = form.elements;
   const verdicts = [...verdict.options].map((option) => option.value);
   const headings = [...papers.content.children];
-  const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+  // Accents, punctuation and z for s do not count: "warmup" finds "warm-up", and "layer_norm" "LayerNorm".
+  const fold = (text) => text.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}\s]/gu, "").replaceAll("z", "s");
+  const finder = (word) => {
+    const spaced = new RegExp(`\\b${[...word].join("\\s*")}`); // "layernorm" also finds "layer norm"
+    return (text) => text.includes(word) || spaced.test(text);
+  };
   const add = (parent, name, ...children) => {
     const element = parent.appendChild(document.createElement(name));
     element.append(...children);
@@ -55,7 +60,8 @@ if (form) {
 
   // An idea is shown with all its verdicts, so that no filter hides where it failed.
   const showList = () => {
-    const words = fold(search.value).split(/\s+/);
+    const finders = fold(search.value).split(/\s+/).filter(Boolean).map(finder);
+    const isFound = (text) => finders.every((finds) => finds(text));
     for (const entry of entries) {
       const found = entry.results.filter(matches);
       for (const result of entry.results) result.line.classList.toggle("aside", !matches(result));
@@ -63,7 +69,7 @@ if (form) {
       entry.gain = Math.max(-1e300, ...found.map((result) => result.gain));
       entry.row.hidden = !(
         found.length &&
-        words.every((word) => entry.text.includes(word)) &&
+        isFound(entry.text) &&
         (!paper.value || entry.paper === paper.value) &&
         (!tag.value || entry.tags.includes(tag.value))
       );
@@ -81,8 +87,8 @@ if (form) {
       for (const row of rows) body.append(row);
     }
     const shown = entries.filter((entry) => !entry.row.hidden).length;
-    const isSearch = words.some(Boolean);
-    for (const { item, text } of edits) item.hidden = !(isSearch && words.every((word) => text.includes(word)));
+    const isSearch = finders.length > 0;
+    for (const { item, text } of edits) item.hidden = !(isSearch && isFound(text));
     const found = edits.filter(({ item }) => !item.hidden).length;
     if (found) return `Showing ${shown} of ${entries.length} ideas, and ${found} of ${edits.length} edits.`;
     if (!entries.length) return isSearch ? "No edit matches." : "";
@@ -101,16 +107,22 @@ if (form) {
   const showChosen = (ideas) => {
     chosen.replaceChildren();
     if (ideas.length < 2) return "Tick two or more ideas in the view by idea or by paper.";
+    const results = ideas.flatMap((idea) => idea.results);
+    const baselines = [...new Set(results.map((result) => result.baseline).filter(Boolean))];
+    if (baselines.length > 1) {
+      const text = `The baselines differ, so not all these effects can be compared: ${baselines.join("; ")}.`;
+      add(chosen, "p", text).className = "notice";
+    }
+    const reach = Math.max(0, ...results.flatMap((result) => result.shares.map(Math.abs))) || 1;
     const table = add(chosen, "table");
     add(add(table, "thead"), "tr", ...ideas.map((idea) => add(table, "th", idea.title.cloneNode(true))));
-    const results = ideas.flatMap((idea) => idea.results);
     const places = new Map(results.map((result) => [result.place, result.where]));
     const met = (name) => ideas.filter((idea) => idea.results.some((r) => r.place === name)).length;
     for (const [name, where] of [...places].sort(([a], [b]) => met(b) - met(a))) {
       const isHere = (result) => result.place === name;
-      const reach = Math.max(...results.filter(isHere).flatMap((r) => r.shares.map(Math.abs))) || 1;
       const group = add(table, "tbody");
       add(add(group, "tr"), "th", where.cloneNode(true)).colSpan = ideas.length;
+      group.querySelector(".against")?.remove();
       const row = add(group, "tr");
       for (const here of ideas.map((idea) => idea.results.filter(isHere))) {
         const cell = add(row, "td", here.length ? "" : "not studied");
@@ -119,10 +131,12 @@ if (form) {
           copy.classList.remove("aside");
           copy.children[1].replaceChildren();
           if (result.shares.length) addInterval(copy.children[1], result, reach);
+          if (result.baseline && baselines.length > 1) add(copy.children[2], "small", `against ${result.baseline}`);
         }
       }
     }
-    return "The intervals of a row share a scale, with a bar at zero. Each idea met the baseline, and not the others, so this is no ranking.";
+    const end = `${Number((100 * reach).toPrecision(3))}%`;
+    return `All intervals share one scale, from −${end} to +${end}, with a bar at zero. Each idea was tested against its baseline only, so this is not a ranking.`;
   };
 
   const show = () => {
@@ -136,9 +150,23 @@ if (form) {
     open.textContent = ideas.length > 1 ? `Show ${ideas.length} side by side` : "Tick another idea";
     open.href = address(ideas.length > 1 ? { view: "chosen" } : {});
     clear.href = address({}, []);
+    remember();
   };
 
+  // Other pages link here as "#back", which stands for the view that the reader left.
+  const remembered = (use) => {
+    try {
+      return use(localStorage, `holdsup ${location.pathname}`);
+    } catch {
+      return null; // a browser may forbid storage
+    }
+  };
+  const remember = () => remembered((storage, key) => storage.setItem(key, address()));
+
   const restore = () => {
+    if (location.hash === "#back") {
+      history.replaceState(null, "", remembered((storage, key) => storage.getItem(key)) ?? "#");
+    }
     const given = new URLSearchParams(location.hash.slice(1));
     for (const control of form.elements) {
       control.value = given.get(control.name) ?? "";
@@ -163,5 +191,6 @@ if (form) {
     restore();
     if (list.hidden) form.scrollIntoView();
   });
+  addEventListener("pagehide", remember); // another tab may have shown another view since
   restore();
 }
