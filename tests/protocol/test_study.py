@@ -14,6 +14,7 @@ from holdsup._protocol.rules import FAIR, Rules
 from holdsup._protocol.verdict import met_weaker_baseline, owed_step_multiplier
 from holdsup._report import ReportWarning
 from holdsup._view.conclusion import decide
+from holdsup._view.warnings import study_warnings
 
 
 def advised(report):
@@ -68,7 +69,7 @@ def test_verdicts(world, floors, flops, signature, verdict):
 
 @pytest.mark.parametrize(
     ("floor", "noise", "words"),
-    [(0.5, 0.001, "it loses"), (0.8, 0.001, "a gain is ruled out"), (0.816, 0.05, "is undecided")],
+    [(0.5, 0.001, "it loses"), (0.8, 0.001, "does not beat"), (0.816, 0.05, "is not shown to")],
 )
 def test_the_sentence_says_how_the_race_at_equal_cost_ended(world, floor, noise, words):
     bowls = {"idea": world.bowl(floor=0.8), "equal_cost": world.bowl(floor=floor)}
@@ -124,6 +125,15 @@ def test_an_early_win_is_tested_on_the_pairs_that_it_spared(world, runs, lost, v
 def test_stability_runs_leave_room_for_the_race_at_equal_cost(world, runs):
     bowls = {"idea": world.bowl(floor=0.6), "equal_cost": world.bowl(floor=0.8)}
     assert world(2.0, baseline=world.bowl(), **bowls).study(runs=runs).verdict == "helps"
+
+
+def test_a_win_without_tuning_is_not_said_to_include_any(world):
+    report = world(baseline=world.bowl(), idea=world.bowl(floor=0.5)).study(runs=40)
+    for arm in report.arms:
+        arm.tuning = None
+    found = study_warnings(report, FAIR, report.comparisons[0])
+    (warning,) = (w for w in found if w.code == "stability_untested")
+    assert f"on {report.comparisons[0].n_idea} seeds. " in warning.message
 
 
 def test_a_win_on_few_seeds_says_what_they_would_miss(world):

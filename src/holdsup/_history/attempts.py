@@ -41,7 +41,7 @@ def number_attempt(report: Report, history: Sequence[Report]) -> Iterator[Report
     if others := sorted({v for v in elsewhere.values() if v and v != report.verdict}):
         yield ReportWarning(
             code="other_seeds_disagree",
-            message=f"on other study seeds, this same idea came out as {' and '.join(others)}.",
+            message=f"with another --seed, the same idea came out as {' and '.join(others)}.",
         )
 
 

@@ -148,7 +148,7 @@ def pointer(study: Study, supersession: Supersession) -> str:
     """A sentence, without its full stop, that says why another study supersedes `study`."""
     assert supersession.instead
     if _continues(supersession.instead, study):
-        return "This study went on with more runs"
+        return "This study was also run for longer"
     if supersession.status != "outranked":
         return "A later study replaces this one"
     if study.unfair and not supersession.instead.unfair:

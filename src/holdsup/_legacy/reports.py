@@ -55,3 +55,8 @@ def recipe_of(report: Report, design: Design) -> str | None:
 def recipe_label(design: Design) -> str:
     """As "plain recipe". A study that names no recipe is known by its revision."""
     return f"{design.recipe} recipe" if design.recipe else "revision 1"
+
+
+def failure_of(step: Report) -> str:
+    """Why an edit gave no score. Before `edit.failure`, only the summary said so."""
+    return (step.edit and step.edit.failure) or step.summary.removeprefix("Discard. ")

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 
 from holdsup._errors import HoldsupError
-from holdsup._protocol.facts import track_label
 from holdsup._protocol.rules import PROTOCOLS, SECOND_REVISION, WEAKER_BASELINE
 from holdsup._protocol.verdict import met_weaker_baseline
-from holdsup._render.cards.markup import abridge
 from holdsup._report import Report
-from holdsup._text import clip, listed, plural
+from holdsup._text import listed, plural
 from holdsup._view.titles import labels
 
 _VERDICTS = {
-    "gate_failed": "The result{} does not count, as the gate failed.",
+    "gate_failed": "The result{} does not count, as a toy check failed.",
     "helps_at_a_cost": "The gain{} is not shown to hold at equal cost.",
 }
 
@@ -26,15 +24,6 @@ def require_effect(report: Report, product: str) -> None:
         raise NoEffect(f"There is no {product}, as the gate failed.")
     if not report.comparisons:
         raise NoEffect(f"There is no {product}, as no arms were compared.")
-
-
-def figure_notes(report: Report) -> list[str]:
-    """What stands under a saved figure: the study that it is from, and its caveats."""
-    source = clip(report.title, 100)
-    if design := report.design:
-        model = f" ({clip(design.model, 30)})" if design.model else ""
-        source += f", on {abridge(track_label(design), 80)}{model}, study seed {design.seed}"
-    return [f"{source}.", *caveats(report)]
 
 
 def caveats(report: Report) -> Iterator[str]:

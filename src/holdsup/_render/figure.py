@@ -7,9 +7,9 @@ from pathlib import Path
 from holdsup._errors import HoldsupError, import_extra
 from holdsup._files import FORBIDDEN, write_atomically
 from holdsup._render.cards import curve_plots, effect_plots, study_plots
-from holdsup._render.cards.paper import sheet
+from holdsup._render.cards.paper import figure_notes, sheet
 from holdsup._render.cards.svg import Figure
-from holdsup._render.caveats import NoEffect, figure_notes, require_effect
+from holdsup._render.caveats import NoEffect, require_effect
 from holdsup._report import Report, mains
 from holdsup._view.titles import titled
 

@@ -23,6 +23,7 @@ from holdsup._view.comparison import (
     views,
 )
 from holdsup._view.series import trend_in_words
+from holdsup._view.titles import titled
 
 _COLOURS = {
     "holds_up": "green",
@@ -155,7 +156,7 @@ def _rows(report: Report) -> Rows:
             f"the baseline needs {words.speed_up(report.speed_up)} the steps to match it",
         )
     yield from about_parts(report)
-    for trend in report.trends:
+    for trend in titled(report).trends:
         yield "Trend", f"{trend.idea} on {trend.track}: {trend_in_words(trend, report.studies)}"
     yield from details.settings(report)
     yield from details.effort(report)

@@ -39,10 +39,10 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
         return
     yield "Parts", _how(ablation)
     if any(map(_mark, ablation.parts)):
-        yield "*", "Raced against its own parent, since it cannot be reverted from the whole."
+        yield "*", "Compared with its parent commit, since later commits depend on it."
     for part in ablation.parts:
         if part.failure:
-            yield "Untested", f"The race without {part.name} failed. {part.failure}"
+            yield "Untested", f"The runs without {part.name} failed. {part.failure}"
     if ablation.interaction:
         yield "Together", _together(ablation.interaction, main)
     if lean := ablation.lean:
@@ -62,9 +62,9 @@ def _how(ablation: Ablation) -> str:
     if not tested:
         return "No part was tested, as the study left too few runs for one."
     return (
-        f"An effect is the whole against the whole without that part, and a share is that part of "
-        f"the whole's gain. {tested} of {len(parts)} rows were tested, in "
-        f"{plural(ablation.runs, 'further run')}. The intervals allow for their number."
+        "Each row compares the full change with a version that lacks that part. Its share is how "
+        f"much of the full gain that removal loses. {tested} of {len(parts)} rows were tested, in "
+        f"{plural(ablation.runs, 'further run')}, with intervals corrected for multiple tests."
     )
 
 
@@ -79,6 +79,6 @@ def _together(found: Interaction, main: Comparison) -> str:
     else:
         finding = "The two gains may well add up"
     return (
-        f"{finding}. Their joint effect, less the sum of their own, is "
+        f"{finding}. Their joint effect minus the sum of their separate effects is "
         f"{words.amount(found.delta, main)} ({ComparisonView(main).span_of(found.interval)})."
     )

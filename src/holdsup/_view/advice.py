@@ -28,9 +28,9 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
     if not is_too_dear and (missing := _untested_win(report, design)):
         return missing
     if report.verdict == "helps_at_a_cost" and slowdown(report.arms):
-        return "Give the baseline as much time, as with more steps, and race the two again."
+        return "Give the baseline more steps, so that it takes as long, and compare again."
     if report.verdict == "helps_at_a_cost":
-        return "Make the idea cheaper, or use it where steps are scarcer than FLOPs."
+        return "Make the idea cheaper, or use it where the number of steps is the limit, not FLOPs."
     if report.verdict == "no_gain" and report.kind == "script":
         return "Record the result, and keep the baseline."
     if report.verdict == "no_gain":
@@ -46,14 +46,14 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
     lacks = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)
-    return f"To earn holds_up, {' and '.join(lacks)}."
+    return f"To show the cause and earn holds_up, {' and '.join(lacks)}."
 
 
 def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     if main.limited_by == "rows":
-        return "Get more rows: more seeds do not make more data."
+        return "Get more test rows. More seeds would reuse the same ones."
     if main.limited_by == "divergence" and main.race:
-        return "Find out why runs diverge, and mend that first."
+        return "Find out why runs diverge, and fix that first."
     if protocol.caveat or not (budget := design.budget):
         return f"Repeat it under the {FAIR.name} protocol."
     if main.race and None in main.regret and any(w.code == "knob_at_edge" for w in report.warnings):
@@ -65,8 +65,8 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
     flags = f"--budget {budget_to_settle(report, budget, main)}"
     if budget.pairs < min(MOST_SEEDS, 2 * max(main.seeds_needed or 0, main.n_idea)):
         flags += " and no --max-seeds"
-    hope = ", and should settle it" if main.margin else ". With no margin, equal arms never settle"
-    return f"Repeat it with {flags}. That goes on from these runs{hope}."
+    hope = ", and should settle it" if main.margin else ". Give --margin, or a tie never settles"
+    return f"Repeat it with {flags}. That reuses these runs{hope}."
 
 
 def budget_to_settle(report: Report, budget: Budget, main: Comparison) -> int:
@@ -93,14 +93,14 @@ def _untested_win(report: Report, design: Design) -> str | None:
         return None
     runs = max(3 * design.budget.runs, 150 * len(arms))
     return (
-        f"The budget was too small to settle the race against {', '.join(arms)}. Repeat it with "
-        f"--budget {runs}, which goes on from these runs."
+        f"The budget was too small to settle the comparison with {', '.join(arms)}. Repeat it "
+        f"with --budget {runs}, which reuses these runs."
     )
 
 
 def _missing_for_cause(report: Report) -> Iterator[str]:
     if report.mechanism == "absent":
-        yield "add a signature"
+        yield "add a `signature` that tests its mechanism"
     elif report.mechanism == "not_confirmed":
         yield "find out why the signature is not confirmed"
     controls = [c for c in report.comparisons if c.role == "control"]
@@ -109,4 +109,4 @@ def _missing_for_cause(report: Report) -> Iterator[str]:
     elif unbeaten := [c.baseline for c in controls if c.effect != "helps"]:
         yield f"beat {', '.join(unbeaten)}, which may explain the gain"
     if doubts := [warning.code for warning in report.warnings if warning.at_best == "helps"]:
-        yield f"mend the cause of the warning {' and '.join(dict.fromkeys(doubts))}"
+        yield f"fix the cause of the warning {' and '.join(dict.fromkeys(doubts))}"

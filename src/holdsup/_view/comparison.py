@@ -16,7 +16,7 @@ _TESTS = {
     "sign_flip_sampled": "sign-flip test, 20,000 seeded flips",
     "sign": "exact sign test",
     "paired_t": "paired t test",
-    "skewed_t": "paired t test, allowing for skew and tuning",
+    "skewed_t": "paired t test, widened for skew and imperfect tuning",
     "welch": "Welch's t test",
     "pooled_t": "t test with pooled noise",
 }
@@ -24,13 +24,13 @@ _TESTS = {
 _AGAINST_A_RIVAL = {"helps": "idea wins", "hurts": "idea loses", "no_gain": "no win"}
 _OF_A_GUARD = {"helps": "better", "no_worse": "no worse", "hurts": "worse"}
 _LIMITS = {
-    "rows": "the test rows are too few to confirm it: rows are lacking, not seeds",
+    "rows": "the test set is too small to confirm it, and more seeds would not help",
     "divergence": "diverged runs put that in doubt",
     "lost": "the arm that is ahead lost more runs, which may have diverged",
-    "skew": "a rare outlier, which so few runs can miss, could undo that",
+    "skew": "so few runs may have missed a rare bad seed that would undo it",
     "steps": "at the runs' own last steps the other arm is ahead",
-    "tuning": "more tuning could change that",
-    "multiplicity": "that does not survive the correction for several comparisons",
+    "tuning": "more tuning could still change the result",
+    "multiplicity": "that is not significant once corrected for multiple comparisons",
 }
 
 
@@ -168,7 +168,7 @@ class ComparisonView:
         if c.effect == "hurts" and c.delta is None:
             return f"{c.metric} is NaN or infinite in most runs"
         if c.effect == "hurts":
-            return f"it {self.change}, where the guard allows {self.margin}"
+            return f"it {self.change}, where at most {self.margin} is allowed"
         if c.effect == "inconclusive":
             return f"it is not ruled out that {self.worsening}"
         return f"{c.metric} is no worse, to within {self.margin}"
@@ -185,7 +185,7 @@ class ComparisonView:
         }.get(c.effect, f"neither the idea nor {c.baseline} is shown to be better")
         if c.delta is None:
             return f"{said}: {self.why_no_effect}"
-        needed = f"margin {self.margin}" if c.margin else "margin 0: any sure lead wins"
+        needed = f"margin {self.margin}" if c.margin else "no margin: any clear lead wins"
         if c.idea_knobs:
             said += f", once the idea is retuned to {setting_text(c.idea_knobs)}"
         return f"{said} ({c.metric} {self.effect}, {self.interval or 'no interval'}; {needed})"

@@ -37,12 +37,12 @@ from holdsup._view.comparison import (
 )
 from holdsup._view.warnings import score_warnings, study_warnings, unequal_tuning
 
-MEND_THE_TOY = "Mend the idea or its toy, not the tolerance."
+MEND_THE_TOY = "Fix the idea or its toy check, and do not just loosen the tolerance."
 _AT_EQUAL_COST = {
-    "hurts": "at equal cost it loses",
-    "no_gain": "at equal cost a gain is ruled out",
-    "inconclusive": "whether it also gains at equal cost is undecided",
-    None: "the budget left no runs for a race at equal cost",
+    "hurts": "it loses to a baseline that is given as many",
+    "no_gain": "it does not beat a baseline that is given as many",
+    "inconclusive": "it is not shown to beat a baseline that is given as many",
+    None: "the budget left no runs to compare the two at equal cost",
 }
 
 
@@ -111,7 +111,7 @@ def decide(report: Report) -> None:
     )
     if main is None or gate == "failed":
         report.summary = _failed_gate(report)
-        report.next_step = f"{MEND_THE_TOY} --force runs stage 2 regardless."
+        report.next_step = f"{MEND_THE_TOY} --force runs the study anyway."
         return
     is_doubted = any(warning.at_best == "inconclusive" for warning in report.warnings)
     report.unestablished = main.effect == "helps" and is_doubted
@@ -121,7 +121,7 @@ def decide(report: Report) -> None:
 
 def _failed_gate(report: Report) -> str:
     failed = [check.name for check in report.checks if not check.passed]
-    rest = "no result of stage 2 counts" if report.comparisons else "stage 2 was not run"
+    rest = "its scores do not count" if report.comparisons else "the study was not run"
     return (
         f"{len(failed)} of {len(report.checks)} toy checks failed "
         f"({', '.join(failed[:3])}{', ...' if len(failed) > 3 else ''}), so {rest}."
@@ -170,7 +170,7 @@ def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparis
         doubt = next(w.message for w in report.warnings if w.at_best == "inconclusive")
         return f"{finding}, but that win is not established: {doubt}"
     if report.verdict == "holds_up":
-        return f"{finding}; its signature is confirmed and it beats every control."
+        return f"{finding}; its predicted mechanism is confirmed, and it beats every control."
     if report.verdict == "helps" and report.kind == "run":
         return f"{finding}, but the cause is not shown."
     if report.verdict == "helps_at_a_cost":
@@ -181,6 +181,6 @@ def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparis
         cost = f"{number(cost_ratio(report.arms), 2)}× the FLOPs"
         race = next((c.effect for c in report.comparisons if c.role == "equal_cost"), None)
         if race is None and is_too_dear_to_race(protocol, main, report.arms):
-            return f"{finding}, but it takes {cost}, too many for a race at equal cost."
+            return f"{finding}, but it takes {cost}, too many to compare at equal cost."
         return f"{finding}, but it takes {cost}, and {_AT_EQUAL_COST[race]}."
     return f"{finding}."

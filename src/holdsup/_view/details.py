@@ -36,7 +36,7 @@ def settings(report: Report) -> Iterator[tuple[str, str]]:
         own = {k: x for k, x in arm.knobs.items() if k not in (*unread, *kept)}
         parts = [setting_text(own)] if own else []
         if kept and baseline_knobs:
-            parts.append(f"{'the other' if own else 'all'} knobs as the baseline")
+            parts.append(f"{'the other' if own else 'all'} knobs at the baseline's values")
         if unread:
             parts.append(f"ignores {listed(unread)}")
         trials = plural(arm.tuning.trials, "trial") if arm.tuning else f"best of {len(arm.sweep)}"
@@ -63,13 +63,13 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
     parts = {
         "tuning the baseline": spent.baseline_tuning,
         "tuning the idea": spent.idea_tuning,
-        "in the race": spent.race,
+        "comparing them": spent.race,
         "counting FLOPs": spent.counting,
-        "testing the win": spent.testing_a_win,
+        "checking the win": spent.testing_a_win,
     }
     where = ", ".join(f"{runs:,} {purpose}" for purpose, runs in parts.items() if runs)
     if report.ablation and report.ablation.runs:
-        where += f"; and {report.ablation.runs:,} more for the parts"
+        where += f"; and {report.ablation.runs:,} more for the ablation"
     yield "Runs", f"{report.runs:,} of at most {design.budget.runs:,}: {where}"
     if failures := "; ".join(_failures(report)):
         yield "Failures", failures
@@ -90,7 +90,8 @@ def _failures(report: Report) -> Iterator[str]:
         if counts.passing:
             yield f"{plural(counts.passing, 'attempt')} of the {role} failed, and passed on a retry"
         if counts.lasting:
-            yield f"{plural(counts.lasting, 'run')} of the {role} failed for good, as if diverged"
+            runs = plural(counts.lasting, "run")
+            yield f"{runs} of the {role} failed on every retry (counted as diverged)"
 
 
 def failure_rates(report: Report) -> str:
@@ -111,13 +112,13 @@ def _regrets(main: Comparison) -> str:
         "an unknown amount" if x is None else f"at most {amount(x, main, signed=False)}"
         for x in main.regret
     )
-    allowed = "" if None in main.regret or not main.interval else " The interval allows for that."
+    allowed = "" if None in main.regret or not main.interval else " The interval includes that."
     if allowed and main.shared_regret > (main.regret[1] or 0) / 10:
         shared = amount(main.shared_regret, main, signed=False)
-        allowed = f" The interval allows for that, less {shared} that both arms would gain alike."
+        allowed = f" The interval includes that, except {shared} that both would gain."
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
-        f"(95% sure).{allowed}"
+        f"(95% bounds).{allowed}"
     )
 
 
@@ -151,11 +152,11 @@ def protocol(report: Report, design: Design) -> str:
 
 
 def adjustments(report: Report) -> str:
-    """What the intervals and p-values were adjusted for, as "repeated looks and 3 ideas"."""
+    """What the intervals and p-values were adjusted for, as "early stopping and 3 ideas"."""
     ideas = max(study.design.ideas if study.design else 1 for study in report.studies or [report])
     reasons = []
     if any(c.looks > 1 for c in report.comparisons):
-        reasons.append("repeated looks")
+        reasons.append("early stopping")
     if ideas > 1:
         reasons.append(plural(ideas, "idea"))
     return " and ".join(reasons)

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from holdsup._history.nights import BRANCH, Night
+from holdsup._legacy.reports import failure_of
 from holdsup._protocol.judge import gain_of
 from holdsup._protocol.screening import is_kept, sources
 from holdsup._report import Comparison, Edit, Report, main_of
@@ -13,8 +14,8 @@ from holdsup._view.comparison import ComparisonView
 from holdsup._view.screening import climbed, screened
 
 OWN_SCORE = (
-    "the edits were kept by the same score that the morning read. If its rows are the same on "
-    "every seed, a gain holds for those rows only."
+    "the final study used the same score that chose the edits. If every seed is scored on the "
+    "same data, the edits may have overfitted those data."
 )
 
 
@@ -53,7 +54,7 @@ class EditView:
     def result(self) -> str:
         """Why the edit was kept or discarded."""
         if self.c is None:
-            return self.edit.failure or self.report.summary  # Older reports have only the summary.
+            return failure_of(self.report)
         if self.edit.chance is None:
             return screened(self.c)
         return climbed(self.c, self.edit.chance, is_kept=is_kept(self.report))
@@ -76,7 +77,7 @@ def tally_of(night: Night) -> str:
 def after(morning: Report) -> str:
     """What to do after `loop`. A study's own advice, to repeat it, would begin another night."""
     if morning.verdict == "inconclusive":
-        return "The `holdsup script` command below goes on from the morning's runs."
+        return "The `holdsup script` command below continues the final study, and reuses its runs."
     if morning.comparisons[0].effect == "helps":
         return f"Read the diffs on the night's page. To adopt them: git merge {BRANCH}"
     return f"Keep your own code. To start the next night from it, rename the branch {BRANCH}."
@@ -92,7 +93,7 @@ def headline(night: Night) -> Iterator[tuple[str, str, str]]:
         last = night.kept[-1].comparisons[0].idea_mean if night.kept else first
         change = None if first is None or last is None else last - first
         start, end, total = number(first), number(last), words.amount(change, races[0])
-        remark = "in the night's own runs, which flatter it"
+        remark = "on the runs that chose the edits, so probably overstated"
     else:
         return
     yield "Start", start, words.commit(night.start)

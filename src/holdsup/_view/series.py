@@ -34,7 +34,7 @@ def series(studies: Sequence[Report]) -> Report:
     tracks = list(dict.fromkeys(study.design.track for study in studies if study.design))
     subject = ideas[0] if len(ideas) == 1 else plural(len(ideas), "idea")
     report.title = f"{subject}, on {listed(tracks, 5)}"
-    report.summary = " ".join(_sentences(titled(report)))
+    report.summary = "\n".join(_sentences(titled(report)))
     report.warnings = list(_warnings(report))
     return report
 

@@ -12,7 +12,7 @@ from holdsup._text import listed
 from holdsup._view.comparison import (
     ComparisonView,
 )
-from holdsup._view.details import is_a_win, seeds_run
+from holdsup._view.details import ignored, is_a_win, seeds_run
 
 _STABLE_SEEDS = 32
 
@@ -55,8 +55,8 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
     if c.test == "skewed_t" and c.n_idea < NORMAL_BELOW and c.effect != "inconclusive":
         warn(
             "normality_assumed",
-            f"{c.n_idea} pairs cannot show a seed that behaves unlike the rest. The verdict "
-            "assumes that the noise is about normal.",
+            f"{c.n_idea} pairs of runs are too few to reveal a rare outlier. The verdict assumes "
+            "that the noise between seeds is about normal.",
         )
     if c.paired and c.test not in (None, "skewed_t", "sign"):
         baseline, idea = counted_scores(c)
@@ -84,9 +84,10 @@ def study_warnings(
     yield from _tuning_warnings(report, main)
     seeds = seeds_run(report, main)
     if is_a_win(report) and seeds < _STABLE_SEEDS and not protocol.caveat:
+        tuning = ", tuning included" if seeds > main.n_idea else ""
         message = (
-            f"with its tuning, the idea ran on {seeds} seeds. If it diverged on one seed in ten, "
-            f"they would miss that {0.9**seeds:.0%} of the time."
+            f"the idea ran on {seeds} seeds{tuning}. If it diverges on one seed in ten, the "
+            f"chance that none of them showed it is {0.9**seeds:.0%}."
         )
         yield ReportWarning(code="stability_untested", message=message)
     if uncounted := sorted({op for arm in report.arms if arm.cost for op in arm.cost.uncounted}):
@@ -113,17 +114,18 @@ def _control_warnings(control: Comparison, main: Comparison) -> Iterator[ReportW
 def _tuning_warnings(report: Report, main: Comparison) -> Iterator[ReportWarning]:
     left: dict[str, list[str]] = {}
     for arm in report.arms:
-        if arm.tuning and arm.tuning.untuned and not main.race:
-            left.setdefault(listed(arm.tuning.untuned), []).append(arm.name)
+        untuned = [x for x in arm.tuning.untuned if x not in ignored(arm)] if arm.tuning else []
+        if untuned and not main.race:
+            left.setdefault(listed(untuned), []).append(arm.name)
     if left:
         parts = (f"{knobs} of {' and '.join(arms)}" for knobs, arms in left.items())
         yield ReportWarning(
             code="knobs_untuned",
-            message=f"the budget ended before any run had varied {'; '.join(parts)}.",
+            message=f"the budget ran out before these knobs were tuned: {'; '.join(parts)}.",
         )
-    if main.effect != "helps" and (ignored := ignored_knobs(report.arms)):
+    if main.effect != "helps" and (missed := ignored_knobs(report.arms)):
         message = (
-            f"the baseline gains from {listed(ignored)}, which the idea ignores. To use them, read "
+            f"the baseline gains from {listed(missed)}, which the idea ignores. To use them, read "
             "`self.recipe` and `self.weight_decay`, or build on `super()`."
         )
         yield ReportWarning(code="recipe_ignored", message=message)

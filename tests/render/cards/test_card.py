@@ -45,17 +45,17 @@ def test_the_answer_comes_first(study, verdict):
     assert top.startswith(f"{report.title} {verdict.replace('_', ' ')} {report.summary}")
     gate, mechanism, effect = {
         "holds_up": ("passed", "confirmed", "helps"),
-        "helps": ("passed", "absent", "helps"),
-        "helps_at_a_cost": ("passed", "absent", "helps"),
-        "no_worse": ("passed", "absent", "no worse"),
+        "helps": ("passed", "not tested", "helps"),
+        "helps_at_a_cost": ("passed", "not tested", "helps"),
+        "no_worse": ("passed", "not tested", "no worse"),
         "no_gain": ("passed", "not confirmed", "no gain"),
-        "hurts": ("passed", "absent", "hurts"),
-        "inconclusive": ("passed", "absent", "inconclusive"),
-        "gate_failed": ("failed", "not measured", "not measured"),
+        "hurts": ("passed", "not tested", "hurts"),
+        "inconclusive": ("passed", "not tested", "inconclusive"),
+        "gate_failed": ("failed", "not tested", "not measured"),
     }[verdict]
-    assert f"Stage 1 gate {gate}" in top
-    assert f"Mechanism on the benchmark {mechanism}" in top
-    assert f"Practical effect {effect}" in top
+    assert f"Checks on a toy problem {gate}" in top
+    assert f"Predicted mechanism {mechanism}" in top
+    assert f"Effect on the score {effect}" in top
 
 
 def test_a_full_card_has_six_plots_and_all_about_the_idea(study):
@@ -100,13 +100,13 @@ def test_numbers_keep_their_digits(study, scale):
 def test_limitations_follow_from_the_study(study):
     shown = text(card(study("helps", attempt=3)))
     for expected in (
-        "One setting was tested (tabular",
+        "One task was tested (tabular",
         "With 8 runs",
         "No control",
         "This is attempt 3",
     ):
         assert expected in shown
-    assert "signature was not confirmed" in text(card(study("no_gain")))
+    assert "mechanism was not confirmed" in text(card(study("no_gain")))
     assert "With 64 runs" not in text(card(study("inconclusive")))
     assert "No control" not in text(card(study("holds_up")))
 
@@ -120,7 +120,7 @@ def test_a_failed_gate_names_its_check_and_draws_no_race(study):
 def test_a_gain_after_a_failed_gate_is_not_shown_as_one(study):
     forced = study("gate_failed", comparisons=study("holds_up").comparisons)
     top = text(card(forced), "header")
-    assert "Practical effect does not count" in top
+    assert "Effect on the score does not count" in top
     assert "11.9%" not in top.replace(forced.summary, "")
     assert "helps" not in text(card(forced)) + str(forced)
     assert "Result (does not count)" in text(card(forced))
@@ -175,7 +175,7 @@ def test_a_controls_row_says_who_beat_whom_and_by_what_margin(study, factor, wor
     page = card(report)
     for shown in (text(page, "header"), " ".join(str(report).split())):
         assert said in shown.replace("The idea", "the idea")
-        assert "margin 0: any sure lead wins" in shown
+        assert "no margin: any clear lead wins" in shown
     assert f"Against a control {word}" in text(page, "header")
     assert f"fixed noise (control) {word}" in text(page)
     assert "Interval Margin" in text(page)
@@ -202,7 +202,7 @@ def test_another_baseline_never_passes_for_the_standard_recipe(study, given, nam
     report = study("helps", baseline_name=name, track="Reviews")
     report.command += f" --baseline {given}"
     top = text(card(report), "header")
-    assert f"The idea met {name}, and not the standard recipe" in top
+    assert f"compared with {name}. This study does not say whether it beats the standard" in top
     assert f"The baseline. {name}, {origin}" in top
     assert "The track. Reviews is the author's own task" in top
     assert f"against {name}, not the standard baseline" in " ".join(str(report).split())
@@ -316,7 +316,7 @@ def test_research_shows_what_came_of_each_paper(study, count):
     seen = text(unescape(report._repr_html_()))
     assert "a.pdf lost failed No <b>code</b>." in seen
     assert ("a.pdf small-outputs tabular holds up" in seen) == bool(count)
-    assert not re.search("Stage [12]|ranked|Its trace|The command", seen)
+    assert not re.search("toy|not compared|ranked|Its trace|The command", seen)
 
 
 def test_a_win_shows_the_replication_that_it_failed(study, keep):
@@ -327,7 +327,7 @@ def test_a_win_shows_the_replication_that_it_failed(study, keep):
     first, second = (Path(r.card).read_text(encoding="utf-8") for r in (win, again))
     assert "The same study on other seeds: no gain" in text(first, "header")
     assert "no gain replication" in text(second, "header")
-    assert "replaced" not in text(first) + text(second)
+    assert not re.search(r"replaced(?!</i>)", first + second)
 
 
 def test_an_audit_leads_with_its_findings_not_with_a_win(comparison):
@@ -340,7 +340,7 @@ def test_an_audit_leads_with_its_findings_not_with_a_win(comparison):
     top = text(card(report), "header")
     assert top.startswith("results.csv 1 finding")
     assert "holdsup agrees" not in top
-    assert "Mechanism on the benchmark not confirmed" in top
+    assert "Predicted mechanism not confirmed" in top
     assert "The best rate is last." in top
 
 
@@ -395,7 +395,7 @@ def test_very_many_scores_fit_on_a_card(comparison, runs, paired):
     scores = np.random.default_rng(0).normal(5, 1, (2, runs))
     page = card(comparison(scores, paired=paired))
     assert len(page.encode()) < 400_000
-    assert "too large to carry in this page" in text(page)
+    assert "too large to include in this page" in text(page)
     assert "64 are drawn" in text(page)
 
 

@@ -48,7 +48,7 @@ def test_an_idea_is_one_row_with_a_verdict_for_each_track_and_size(study, keep, 
         "helps text",
         "helps text at size 4",
         "helps text at size 16",
-        "hurts of earlier code vision",
+        "hurts an earlier version of the code vision",
     ]
 
 
@@ -95,10 +95,12 @@ def test_a_study_that_went_on_with_more_seeds_is_one_test(study, keep, tmp_path,
     (row,) = rows(index)
     assert "helps" in row and "replication" not in row
     assert (
-        ("inconclusive" not in row) == ("over all 1 study," in index.read_text("utf-8")) == is_one
+        ("inconclusive" not in row)
+        == ("for all 1 study here" in index.read_text("utf-8"))
+        == is_one
     )
     page = (index.parent / "studies" / Study(short).file).read_text("utf-8")
-    assert ("went on with more runs" in page) == is_one
+    assert ("also run for longer" in page) == is_one
 
 
 def test_the_banner_counts_the_wins_of_the_list(study, keep, tmp_path):
@@ -111,7 +113,7 @@ def test_the_banner_counts_the_wins_of_the_list(study, keep, tmp_path):
     )
     page = holdsup.site(tmp_path / "site", store=store).read_text(encoding="utf-8")
     assert len(re.findall('data-verdict="(?:helps|holds_up)"', page)) == 3
-    assert "of 3 wins" in page
+    assert re.search(r"Wins that pass: \d of 3\.", page)
     assert "not counted: 1 <i>helps at a cost</i>, 1 <i>classic only</i>" in page
 
 
@@ -133,7 +135,7 @@ def test_a_classic_study_neither_hides_a_fair_verdict_nor_counts_as_a_win(study,
     assert "helps (classic) tabular" in only_classic
     assert "no gain other tries: 1 helps (classic) tabular" in both
     assert 'data-verdict="helps"' not in index.read_text(encoding="utf-8")
-    assert "surviv" not in only_classic + both
+    assert "q =" not in only_classic + both
 
 
 def test_a_win_over_another_baseline_names_it(study, keep, tmp_path):

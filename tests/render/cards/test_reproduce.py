@@ -153,7 +153,7 @@ def test_a_report_that_noted_no_files_loses_its_paths(study, kind, typed, shown,
     page = card(study(kind=kind, command=f"holdsup {typed}"))
     command, offered, named = instructions(page)
     assert (command, list(offered), named) == (f"holdsup {shown}", files, needs)
-    assert ("It also needs" in page) == (typed != shown)
+    assert ("You also need" in page) == (typed != shown)
     assert ("with your rights" in page) == (kind == "implement")
 
 

@@ -29,6 +29,7 @@ KINDS = {
 }
 
 _FEW_RUNS = 16
+_EFFECT = "Effect on the score"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def stages(report: Report) -> list[Stage]:
     if report.kind == "series":
         return [
             Stage(
-                clip(f"{t.idea} on {t.track}"),
+                clip(f"{t.idea}, on {t.track}"),
                 "absent",
                 "trend",
                 f"{trend_in_words(t, report.studies).capitalize()}.",
@@ -80,25 +81,23 @@ def stages(report: Report) -> list[Stage]:
         rows.append(_mechanism(report))
     main, doubt = mains(report.comparisons), doubt_of(report)
     if main and doubt == VOID:
-        why = "Stage 2 was forced, although the gate failed."
-        rows.append(Stage("Practical effect", "absent", VOID, why))
+        why = "The idea failed a toy check, and was trained only because of --force."
+        rows.append(Stage(_EFFECT, "absent", VOID, why))
     elif len(main) == 1:
         rows.append(_effect(ComparisonView(main[0], doubt)))
         for view in views(report):
             if view.c.role != "main":
                 rows.append(_effect(view) if view.c.role == "guard" else _further_rival(view))
     elif not main and not brought:
-        why = (
-            "A check does not race the idea." if report.kind == "check" else "Stage 2 did not run."
-        )
-        rows.append(Stage("Practical effect", "absent", "not measured", why))
+        why = "The idea was not compared with the baseline."
+        rows.append(Stage(_EFFECT, "absent", "not measured", why))
     return rows
 
 
 def _gate(report: Report) -> Stage:
-    label = "Stage 1 gate"
+    label = "Checks on a toy problem"
     if report.gate in (None, "absent"):
-        return Stage(label, "absent", "absent", "No toy checks were given.")
+        return Stage(label, "absent", "none", "The author gave no test of the code itself.")
     failed = [check.name for check in report.checks if not check.passed]
     passed = len(report.checks) - len(failed)
     detail = f"{passed} of {plural(len(report.checks), 'toy check')} passed."
@@ -108,7 +107,7 @@ def _gate(report: Report) -> Stage:
 
 
 def _mechanism(report: Report) -> Stage:
-    label, counts = "Mechanism on the benchmark", tally(report.signature)
+    label, counts = "Predicted mechanism", tally(report.signature)
     controls = [c for c in report.comparisons if c.role == "control"]
     beaten = sum(c.effect == "helps" for c in controls)
     against = ""
@@ -117,14 +116,14 @@ def _mechanism(report: Report) -> Stage:
     if not counts and report.mechanism == "not_confirmed":
         return Stage(label, "not_confirmed", "not confirmed", "By the report's own account.")
     if not counts:
-        word = "absent" if report.comparisons else "not measured"
-        return Stage(label, "absent", word, f"No signature was measured.{against}")
+        detail = f"Nothing tests why the idea would work.{against}"
+        return Stage(label, "absent", "not tested", detail)
     passed, measured = min(counts.values(), key=lambda count: count[0] / count[1])
-    subject = "The signature" if len(counts) == 1 else f"The weakest of {len(counts)} checks"
-    detail = f"{subject} passed on {passed} of {plural(measured, 'seed')}"
+    subject = "The prediction" if len(counts) == 1 else f"The weakest of {len(counts)} predictions"
+    detail = f"{subject} about the trained model held on {passed} of {plural(measured, 'seed')}"
     if report.mechanism is None:
         return Stage(label, "absent", "only a hint", f"{detail}, without tuning.")
-    too_few = f"; it takes {SIGNATURE_SEEDS}" if measured < SIGNATURE_SEEDS else ""
+    too_few = f"; confirming it takes {SIGNATURE_SEEDS}" if measured < SIGNATURE_SEEDS else ""
     return Stage(label, report.mechanism, spaced(report.mechanism), f"{detail}{too_few}.{against}")
 
 
@@ -142,7 +141,7 @@ def _effect(view: ComparisonView) -> Stage:
         interval = view.interval or "with no interval"
         margin = f"margin {view.margin}" if view.c.margin else "no margin"
         detail = f"{clip(view.c.metric, 40)} {view.effect}, {interval}; {margin}."
-    label = "Guard" if view.c.role == "guard" else "Practical effect"
+    label = "Must be no worse" if view.c.role == "guard" else _EFFECT
     return Stage(label, view.state, view.outcome, detail)
 
 
@@ -160,20 +159,20 @@ def limitations(report: Report) -> Iterator[str]:
         if report.ranking:
             yield "Ideas are ranked at equal steps, and not at equal cost."
         if report.studies:
-            yield "Each track and size is a question of its own: nothing corrects for their number."
+            yield "Each track and size is tested alone, uncorrected for their number."
     elif report.gate == "failed" and main:
-        yield "The code failed its own checks, so the scores of stage 2 say nothing of the idea."
+        yield "The code failed its own checks, so its scores say nothing about the idea."
     elif not main:
-        yield "Stage 2 did not run, so nothing is known of the idea's practical effect."
+        yield "The idea was not compared with the baseline, so its effect is unknown."
     else:
         yield from _study_limitations(report, main[0])
     if main and (fewest := min(min(c.n_baseline, c.n_idea) for c in main)) < _FEW_RUNS:
         unit = "task" if main[0].over_tasks else "run"
-        yield f"With {plural(fewest, unit)} in an arm, the size of the effect is rough."
+        yield f"With {plural(fewest, unit)} on one side, the effect's size is a rough estimate."
     if any(c.effect == "helps" and c.looks > 1 for c in main) and report.gate != "failed":
-        yield "Stopping at the first look that clears the margin tends to overstate a gain."
+        yield "The study stopped as soon as the gain was clear, which tends to overstate it."
     if any(c.noise for c in main):
-        yield "The test assumes normal noise, and that this edit has as much as the earlier ones."
+        yield "The test assumes normal noise, and that this edit is as noisy as earlier ones."
     elif not all(c.paired for c in main):
         yield "The runs are unpaired. Welch's test assumes that their means are about normal."
 
@@ -181,7 +180,7 @@ def limitations(report: Report) -> Iterator[str]:
 def _study_limitations(report: Report, main: Comparison) -> Iterator[str]:
     if design := report.design:
         where = clip(design.track, 80) + (f", {clip(design.model, 40)}" if design.model else "")
-        yield f"One setting was tested ({where}). Other data, models or budgets may differ."
+        yield f"One task was tested ({where}). Other data, models or run lengths may differ."
         if design.test_rows:
             yield (
                 f"The data are finite: all seeds share the same {design.test_rows:,} test rows, "
@@ -204,12 +203,12 @@ def _on_the_cause(report: Report, main: Comparison) -> Iterator[str]:
     if report.gate in (None, "absent"):
         yield "No toy check shows that the code does what the idea describes."
     if report.mechanism == "not_confirmed":
-        yield "The signature was not confirmed, so any effect may have another cause."
+        yield "The mechanism was not confirmed, so any effect may have another cause."
     elif report.mechanism != "confirmed":
-        yield "No signature was measured, so the cause of any effect is not shown."
+        yield "No mechanism was tested, so the cause of any effect is not shown."
     if main.effect == "helps":
         controls = [c for c in report.comparisons if c.role == "control"]
         if not controls:
-            yield "No control was raced, so a side effect may explain the gain."
+            yield "No control experiment was run, so a side effect may explain the gain."
         elif unbeaten := [c.baseline for c in controls if c.effect != "helps"]:
-            yield f"A side effect may explain the gain. Not beaten: {clip('; '.join(unbeaten))}."
+            yield f"The gain may be a side effect: it did not beat {clip('; '.join(unbeaten))}."

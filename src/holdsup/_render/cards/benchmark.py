@@ -1,4 +1,4 @@
-"""The track and the baseline in a sentence each, for a reader who has never heard of holdsup."""
+"""The track, the baseline and the margin, for a reader who has never heard of holdsup."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from holdsup._sources.references import bundled_baselines, bundled_ideas
 from holdsup._text import clip, listed
 from holdsup._tracks import TRACKS
 from holdsup._view import wording as words
+from holdsup._view.comparison import ComparisonView
 
 _MOST = 8  # a series explains at most this many tracks, and as many baselines
 
@@ -22,6 +23,8 @@ def explained(report: Report) -> list[tuple[str, str]]:
             tracks.setdefault(study.design.track, _track(study, study.design))
     baselines = dict.fromkeys(sentence for study in studies for sentence in _baseline(study))
     told = {"The track": list(tracks.values()), "The baseline": list(baselines)}
+    if len(main := mains(report.comparisons)) == 1 and report.design and main[0].margin:
+        told["The margin"] = [_margin(ComparisonView(main[0]))]
     return [(label, sentence) for label, each in told.items() for sentence in each[:_MOST]]
 
 
@@ -39,6 +42,12 @@ def _track(report: Report, design: Design) -> str:
     if c := main_of(report.comparisons):
         task += f"; the score is {clip(c.metric, 40)}, and {words.direction(c.higher_is_better)}"
     return f"{task}."
+
+
+def _margin(view: ComparisonView) -> str:
+    if view.c.asks_no_worse:
+        return f"The idea counts as no worse if a loss above {view.margin} is ruled out."
+    return f"A change counts only if its whole confidence interval lies beyond {view.margin}."
 
 
 def _baseline(report: Report) -> Iterator[str]:

@@ -33,7 +33,7 @@ def curves(report: Report) -> Figure | None:
             panels.append(banded(lines).finish(title, *about))
     if not panels:
         return None
-    idea = shown[0].idea if len({c.idea for c in shown}) == 1 else "the arm named"
+    idea = shown[0].idea if len({c.idea for c in shown}) == 1 else "the arm in the title"
     legend = [("baseline line", shown[0].baseline), ("idea line", idea)]
     caption = (
         "Each arm's mean over the steps that all its runs reached. A band is one standard "

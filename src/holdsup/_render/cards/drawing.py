@@ -25,8 +25,9 @@ from holdsup._render.cards import (
 )
 from holdsup._render.cards.markup import abridge
 from holdsup._render.cards.page import render
+from holdsup._render.cards.paper import figure_notes
 from holdsup._render.cards.reproduce import going_on, portable_command, reproduction, requirement
-from holdsup._render.caveats import caveats, figure_notes
+from holdsup._render.caveats import caveats
 from holdsup._render.ranking import rank_note, rank_rows
 from holdsup._report import Report, mains
 from holdsup._store.identity import identity

@@ -58,11 +58,11 @@ def intervals(report: Report, most: int = MOST_INTERVALS) -> Figure | None:
     if controls := [abridge(c.baseline, 40) for c in shown if c.role == "control"]:
         caption += (
             f" A control ({listed(list(dict.fromkeys(controls)), 4)}) keeps the idea's side "
-            "effects and drops its mechanism. Beating one takes no margin."
+            "effects and drops its mechanism. Against a control, any clear lead is a win."
         )
     note = first_of(most, len(known), "comparisons")
     if several and not report.studies:
-        note = f" Outcomes allow for the number of comparisons; the intervals do not.{note}"
+        note = f" Outcomes are corrected for multiple comparisons; intervals are not.{note}"
     if lacking := len(comparisons) - len(known):
         note += f" Left out, for too few finite scores: {plural(lacking, 'comparison')}."
     short = several and len(shown) > _MOST_ROWS
@@ -165,7 +165,7 @@ def scores(comparisons: Sequence[Comparison]) -> Figure | None:
     if not shown:
         return None
     first, paired = shown[0], all(c.paired for c in shown)
-    idea = first.idea if len({c.idea for c in shown}) == 1 else "the arm named"
+    idea = first.idea if len({c.idea for c in shown}) == 1 else "the arm in the title"
     legend = [("baseline", first.baseline), ("idea", idea)]
     sentences = []
     if any(c.paired for c in shown):

@@ -82,7 +82,7 @@ def _figure(night: Night, sd: float) -> Figure | None:
             tip = f"{clip(report.title, 80)}: {number(mean)}"
             canvas.dot((edit, mean), "idea" if is_kept(report) else "baseline", 4, tip)
     legend = [("idea", "kept"), ("baseline", "discarded"), ("miss", "no score")]
-    legend += [("baseline line", "the champion"), ("zone", f"± {_BAND} sd of one run")]
+    legend += [("baseline line", "the code kept so far"), ("zone", f"± {_BAND} sd of one run")]
     caption = "Each edit's score. What lies off the scale is drawn at its edge."
     panel = canvas.finish(metric_label(races[0][2]), tally_of(night), "edit")
     return Figure("night", "The night", caption, [panel], legend)

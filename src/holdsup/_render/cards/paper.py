@@ -12,7 +12,11 @@ from textwrap import wrap
 
 from markupsafe import escape
 
+from holdsup._protocol.facts import track_label
+from holdsup._render.cards.markup import abridge
 from holdsup._render.cards.svg import BELOW, Figure, key
+from holdsup._render.caveats import caveats
+from holdsup._report import Report
 from holdsup._text import clip
 
 COLUMN = 237.6  # points, or 3.3 inches
@@ -28,10 +32,19 @@ Block = tuple[str, int]
 """Some markup, and its height."""
 
 
-def sheet(figures: Sequence[Figure], caveats: Sequence[str] = (), unit: str = "pt") -> str:
+def figure_notes(report: Report) -> list[str]:
+    """What stands under a saved figure: the study that it is from, and its caveats."""
+    source = clip(report.title, 100)
+    if design := report.design:
+        model = f" ({clip(design.model, 30)})" if design.model else ""
+        source += f", on {abridge(track_label(design), 80)}{model}, study seed {design.seed}"
+    return [f"{source}.", *caveats(report)]
+
+
+def sheet(figures: Sequence[Figure], notes: Sequence[str] = (), unit: str = "pt") -> str:
     """One SVG with all panels, one below another. `unit` is its reader's name for a point."""
     blocks = [block for figure in figures for block in _blocks(figure)]
-    blocks += _lines(" ".join([*(figure.note for figure in figures), *caveats]), "note", 68)
+    blocks += _lines(" ".join([*(figure.note for figure in figures), *notes]), "note", 68)
     body, height = "", 2
     for markup, more in blocks:
         if markup:
@@ -47,9 +60,9 @@ def sheet(figures: Sequence[Figure], caveats: Sequence[str] = (), unit: str = "p
     )
 
 
-def packed(figure: Figure, caveats: Sequence[str]) -> str:
+def packed(figure: Figure, notes: Sequence[str]) -> str:
     """Each panel as an SVG for `saving.js`, gzipped so as not to add half to a card's size."""
-    sheets = [sheet([replace(figure, panels=[panel])], caveats) for panel in figure.panels]
+    sheets = [sheet([replace(figure, panels=[panel])], notes) for panel in figure.panels]
     return b64encode(gzip.compress(json.dumps(sheets).encode(), 6, mtime=0)).decode()
 
 

@@ -9,12 +9,12 @@ from holdsup._api.knob import Value
 from holdsup._report import Arm, Report, Reproduction, by_role
 
 _MEANINGS = {
-    "lr": "the learning rate, before any schedule",
+    "lr": "before any schedule",
     "weight_decay": "",
     "beta1": "",
     "beta2": "",
     "warmup": "as a fraction of the steps",
-    "clip": "the largest L2 norm of all gradients together",
+    "clip": "the gradient's largest L2 norm",
 }
 _OF_ADAMW = {"lr", "weight_decay", "beta1", "beta2"}
 _ADAMW = """optimizer = torch.optim.AdamW(

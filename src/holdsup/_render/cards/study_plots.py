@@ -58,8 +58,8 @@ def signature(report: Report) -> Figure | None:
     if not all(check.passed for check in report.signature):
         legend.append(("miss", "failed"))
     caption = (
-        "What the mechanism predicts of the trained model. Each check must pass on "
-        f"{SIGNATURE_SHARE:.0%} of {SIGNATURE_SEEDS} or more seeds."
+        "What the trained model should show if the idea works as its author says. Each check must "
+        f"pass on {SIGNATURE_SHARE:.0%} of the seeds, of which it needs {SIGNATURE_SEEDS} or more."
     )
     caption += first_of(MOST_PANELS, len(counts), "checks")
     return Figure("signature", "Predicted and observed", caption, panels, legend)
@@ -101,7 +101,7 @@ def trends(report: Report) -> Figure | None:
     panels = [p for trend in report.trends[:MOST_PANELS] if (p := _sizes(trend, report.studies))]
     if not panels:
         return None
-    caption = "The change in the metric at each size, which is a multiple of the track's FLOPs."
+    caption = "The idea's effect at each size. At size 4×, a run takes about 4 times the FLOPs."
     caption += first_of(MOST_PANELS, len(report.trends), "trends")
     legend = [("interval", "mean and interval"), ("zone", "margin")]
     return Figure("trends", "The effect by size", caption, panels, legend)

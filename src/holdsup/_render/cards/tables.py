@@ -79,7 +79,7 @@ def evidence(view: ComparisonView) -> Facts:
         yield "Test", f"{view.test}, two-sided"
         yield "p", number(c.p_value, 3)
     if c.p_adjusted != c.p_value:
-        reason = " for repeated looks" if c.looks > 1 else ""
+        reason = " for early stopping" if c.looks > 1 else ""
         yield f"p, adjusted{reason}", number(c.p_adjusted, 3)
     if c.p_permutation is not None:
         yield "p, by permutation", number(c.p_permutation, 3)
@@ -173,12 +173,15 @@ def methods(report: Report) -> str:
     """How the p-values of the table of comparisons were computed."""
     if report.studies:
         reasons = details.adjustments(report)
-        return f"Intervals allow for {reasons}." if reasons else ""
+        return f"Intervals are corrected for {reasons}." if reasons else ""
     if not (tests := tests_used(views(report))):
         return ""
     several = len(mains(report.comparisons)) > 1
-    adjusted = "the number of comparisons (Holm)" if several else "the number of looks"
-    return f"Two-sided p by {tests}; adjusted for {adjusted}. Detectable: at 80% power."
+    adjusted = "the number of comparisons (Holm)" if several else "early stopping"
+    return (
+        f"Two-sided p by {tests}; adjusted for {adjusted}. "
+        "Detectable is the smallest effect that would be found 80% of the time."
+    )
 
 
 def parts(report: Report) -> Table | None:

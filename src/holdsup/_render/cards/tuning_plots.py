@@ -23,9 +23,11 @@ Curves = dict[str, dict[str, KnobCurve]]
 def rate(report: Report) -> Figure | None:
     """Both arms against the learning rate, which shows whether an idea only shifts the best one."""
     curves = {name: x for name, x in _curves(report).items() if _RATE.fullmatch(name)}
-    lead = "If the curves' best scores are level, the idea only shifts the best learning rate. "
-    is_of_both = any(len(by_arm) > 1 for by_arm in curves.values())
-    return _figure(report, curves, "rate", "Score by learning rate", lead if is_of_both else "")
+    drawn = {role for by_arm in curves.values() for role in by_arm}
+    lead = "An idea that only moves the curve sideways is a learning rate in disguise. "
+    for role in by_role(report.arms).keys() - drawn:
+        lead = f"The {role} has no curve, as too few of its runs varied the rate. "
+    return _figure(report, curves, "rate", "Score by learning rate", lead)
 
 
 def tuning(report: Report) -> Figure | None:
@@ -61,7 +63,10 @@ def _figure(report: Report, curves: Curves, name: str, heading: str, lead: str) 
         for role, curve in by_arm.items()
         if (value := arms[role].knobs.get(knob)) is not None
     }
-    y = _score_axis(finite, [score for _, score in chosen.values() if score is not None], higher)
+    kept = [score for _, score in chosen.values() if score is not None]
+    if fitted := [score for curve in every for _, score in curve.fitted if score is not None]:
+        kept.append(max(fitted) if higher else min(fitted))
+    y = _score_axis(finite, kept, higher)
     title = f"{clip(report.design.tuned_on or 'score', 40)}, " if report.design else ""
     title += words.direction(higher)
     panels = [_panel(title, knob, by_arm, chosen, y, higher) for knob, by_arm in shown.items()]
@@ -109,12 +114,12 @@ def _profiles(arm: Arm, higher: bool) -> list[KnobCurve]:
     ]
 
 
-def _score_axis(scores: Sequence[float], chosen: Sequence[float], higher: bool) -> axes.Axis:
+def _score_axis(scores: Sequence[float], kept: Sequence[float], higher: bool) -> axes.Axis:
     """Leave the far worst settings off the scale, or they would flatten the part that matters."""
     scores = sorted(scores, reverse=higher)
     reach = 4 * abs(scores[3 * len(scores) // 4] - scores[0])
     near = [score for score in scores if not reach or abs(score - scores[0]) <= reach]
-    return axes.fitting([*near, *chosen], 4)
+    return axes.fitting([*near, *kept], 4)
 
 
 def _panel(

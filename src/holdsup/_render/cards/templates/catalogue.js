@@ -96,7 +96,7 @@ if (form) {
   };
 
   const addInterval = (parent, { shares: [effect, low = effect, high = effect], verdict }, reach) => {
-    const x = (share) => `${50 + (50 * share) / reach}%`;
+    const x = (share) => `${50 + 50 * Math.max(-1, Math.min(1, share / reach))}%`;
     const svg = addMark(parent, "svg", { height: 20, class: verdict, "aria-hidden": true });
     addMark(svg, "line", { class: "grid", x2: "100%", y1: 10, y2: 10 });
     addMark(svg, "line", { class: "zero", x1: x(0), x2: x(0), y2: 20 });
@@ -113,7 +113,9 @@ if (form) {
       const text = `The baselines differ, so not all these effects can be compared: ${baselines.join("; ")}.`;
       add(chosen, "p", text).className = "notice";
     }
-    const reach = Math.max(0, ...results.flatMap((result) => result.shares.map(Math.abs))) || 1;
+    // An inconclusive study's interval may be so wide that it would flatten all the others.
+    const widest = (some) => Math.max(0, ...some.flatMap((result) => result.shares.map(Math.abs)));
+    const reach = widest(results.filter((result) => result.verdict !== "inconclusive")) || widest(results) || 1;
     const table = add(chosen, "table");
     add(add(table, "thead"), "tr", ...ideas.map((idea) => add(table, "th", idea.title.cloneNode(true))));
     const places = new Map(results.map((result) => [result.place, result.where]));
@@ -136,7 +138,7 @@ if (form) {
       }
     }
     const end = `${Number((100 * reach).toPrecision(3))}%`;
-    return `All intervals share one scale, from −${end} to +${end}, with a bar at zero. Each idea was tested against its baseline only, so this is not a ranking.`;
+    return `All intervals share one scale, from −${end} to +${end}, with a bar at zero. What lies beyond is drawn at the edge. Each idea was tested against its baseline only, so this is not a ranking.`;
   };
 
   const show = () => {
