@@ -17,7 +17,7 @@ from holdsup._pipeline.saving import save_report
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.rules import VERDICTS
 from holdsup._render.cards.drawing import card, write_card
-from holdsup._report import CheckResult, Claim, Omission, PaperResult, ReportWarning
+from holdsup._report import Ablation, CheckResult, Claim, Omission, PaperResult, ReportWarning
 from holdsup._store import Store
 from holdsup._store.identity import identity
 from holdsup._tracks import TRACKS
@@ -462,3 +462,10 @@ def test_a_card_loads_only_what_it_needs(study):
         [sys.executable, "-c", program], input=report, capture_output=True, text=True, check=True
     )
     assert done.stdout == "set()\n"
+
+
+def test_the_command_that_continues_an_ablation_has_no_local_path(study):
+    command = "holdsup run /home/ada/mine.py --track /home/ada/rows.csv --budget 90 --ablate"
+    page = card(study(ablation=Ablation(parts=[], budget=90, command=command)))
+    portable = "holdsup run mine.py --track rows.csv --budget 90 --ablate"
+    assert portable in text(page) and download(page)["ablation"]["command"] == portable
