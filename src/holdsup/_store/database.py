@@ -123,7 +123,7 @@ class Store:
         if rows:
             self._write("INSERT OR IGNORE INTO results VALUES (?, ?)", rows)
 
-    def _write(self, sql: str, rows: Sequence[tuple[str, str]]) -> None:
+    def _write(self, sql: str, rows: Sequence[tuple[str, ...]]) -> None:
         with self.explaining_failure(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.executemany(sql, rows)
@@ -134,14 +134,20 @@ class Store:
 
     def notes(self, prefix: str) -> dict[str, str]:
         """What was noted about stored results, under the keys that begin with `prefix`."""
-        self._query(_NOTES)
+        if not self._query("SELECT 1 FROM sqlite_master WHERE name = 'notes'"):
+            return {}
         sql = "SELECT key, value FROM notes WHERE key >= ?1 AND key < ?1 || char(128)"
         return {key.removeprefix(prefix): value for key, value in self._query(sql, prefix)}
 
     def keep_notes(self, prefix: str, notes: Mapping[str, str]) -> None:
         """Store each note under `prefix` and its key. `notes` finds only keys that are ASCII."""
         rows = [(prefix + key, value) for key, value in notes.items()]
+        self._query(_NOTES)
         self._write("INSERT OR REPLACE INTO notes VALUES (?, ?)", rows)
+
+    def drop_notes(self, keys: Sequence[str]) -> None:
+        self._query(_NOTES)
+        self._write("DELETE FROM notes WHERE key = ?", [(key,) for key in keys])
 
     def keep_report(self, report: Report) -> None:
         """Keep a study's report as the latest. It replaces only a repeat of the same study."""
