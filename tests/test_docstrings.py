@@ -10,7 +10,7 @@ import torch
 import holdsup
 import holdsup.methods
 
-TRAINING = "Run", "Track", "Trained", "check", "research", "run", "site"
+TRAINING = "Run", "Track", "Trained", "check", "research", "run", "site", "train"
 MARKS = {name: [pytest.mark.slow] for name in TRAINING}
 MARKS["implement"] = [pytest.mark.slow, pytest.mark.long]
 PUBLIC = [

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from holdsup._commands.run import run as run
     from holdsup._commands.script import script as script
     from holdsup._commands.site import site as site
+    from holdsup._commands.train import train as train
     from holdsup._errors import HoldsupError as HoldsupError
     from holdsup._render.report import Report as Report
 
@@ -48,6 +49,7 @@ _HOMES = {
     "list": "_commands.list:list_all",
     "loop": "_commands.loop:loop",
     "skill": "_commands.loop:skill",
+    "train": "_commands.train:train",
     "prompt": "_agent.prompting:prompt",
     **{name: f"_api.idea:{name}" for name in ("Batch", "Idea", "Run", "Trained")},
     **{name: f"_commands.{name}:{name}" for name in _COMMANDS},

@@ -134,6 +134,12 @@ class Idea:
     def __init__(self, **fixed: Value) -> None:
         knobs = declared_knobs(type(self))
         for name, value in fixed.items():
+            if name in RECIPE_KNOBS and name not in knobs:
+                raise HoldsupError(
+                    f"{name} belongs to the training recipe, which holdsup applies around an idea, "
+                    "so an idea cannot fix it. To train at a report's setting, call "
+                    f"holdsup.train({type(self).__name__}, setting=report)."
+                )
             if name not in knobs:
                 raise unknown("knob", name, knobs)
             setattr(self, name, value)

@@ -27,7 +27,15 @@ def preflight_of(
     size: int | None = None,
     without: IdeaPart | None = None,
 ) -> Preflight:
-    setup = Setup(
+    setup = setup_of(options, size, without)
+    timeout = options.trial_timeout and options.trial_timeout * _TRIALS
+    task = Task("holdsup._worker.training:preflight", wanted, "Checking the idea", timeout)
+    preflight: Preflight = executor.run_one(setup, task)
+    return replace(preflight, setup=replace(preflight.setup, device=options.device))
+
+
+def setup_of(options: RunOptions, size: int | None, without: IdeaPart | None = None) -> Setup:
+    return Setup(
         idea=idea_reference(options.idea),
         baseline=None if options.baseline is None else idea_reference(options.baseline),
         track=_track(options),
@@ -42,10 +50,6 @@ def preflight_of(
         plain_recipe=options.recipe_name == "plain",
         without=without,
     )
-    timeout = options.trial_timeout and options.trial_timeout * _TRIALS
-    task = Task("holdsup._worker.training:preflight", wanted, "Checking the idea", timeout)
-    preflight: Preflight = executor.run_one(setup, task)
-    return replace(preflight, setup=replace(preflight.setup, device=options.device))
 
 
 def _track(options: RunOptions) -> TrackSource | None:
