@@ -6,13 +6,14 @@ import pytest
 
 import holdsup
 from holdsup._agent.progress import papers_to_research
-from holdsup._runtime.progress import Meter
+from holdsup._runtime.progress import meter_for
 
 NOTHING = "open({!r}, 'a').write('.'); print('<nothing>A recipe.</nothing>')"
 
 
 def names(*given):
-    return [dossier.name for dossier in papers_to_research(given, [Path("papers/store")], Meter())]
+    papers = papers_to_research(given, [Path("papers/store")], meter_for("text"))
+    return [paper.name for paper in papers]
 
 
 def test_a_folder_gives_each_paper_once_and_says_what_it_left(write, capsys):

@@ -22,7 +22,7 @@ OF_THE_OUTPUT = {"as_json", "html", "require", "table", "figure", "layout"}
 def test_a_command_and_its_python_twin_take_the_same_options(name):
     on_the_command_line = {parameter.name for parameter in main.commands[name].params}
     in_python = inspect.signature(getattr(holdsup, name)).parameters.keys()
-    assert on_the_command_line - OF_THE_OUTPUT == in_python - {"progress"}
+    assert on_the_command_line - OF_THE_OUTPUT == in_python
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def outputs(*cells):
 def test_a_restart_is_no_edit_and_progress_needs_no_widgets(write):
     first, second = outputs(CELL), outputs("import os", CELL)
     assert "attempt 1 1" in first and "attempt 1 1" in second
-    assert "Tuning and racing" in first and "holdsup card" in first
+    assert "(not a verdict)" in first and "holdsup card" in first
     assert "ipywidgets" not in first
 
 

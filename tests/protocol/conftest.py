@@ -75,6 +75,7 @@ class World:
         no_worse=False,
         sized=False,
         hard_coded=None,
+        watcher=None,
     ):
         """The report. `own` are the idea's own knobs, and `shared` more of the recipe's."""
         recipe = {"lr": learning_rate(0.01), "weight_decay": WEIGHT_DECAY, **(shared or {})}
@@ -103,7 +104,7 @@ class World:
             asks_no_worse=no_worse,
             grid_rates=(0.0015, 0.003, 0.006),
         )
-        found = study(spec, self)
+        found = study(spec, self, watcher)
         design = design_of(spec, found, "formulas", "loss", recipe="standard")
         return conclude("run", JudgedIdea(name="idea", fingerprint=""), design, [], found)
 

@@ -16,7 +16,7 @@ from holdsup._pipeline.subject import Plan
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import StudySpec
 from holdsup._protocol.verdict import agrees
-from holdsup._report import Report, ReportWarning
+from holdsup._report import JudgedIdea, Report, ReportWarning
 from holdsup._view.conclusion import decide
 from holdsup._worker.messages import Setup
 
@@ -30,6 +30,10 @@ class Candidate(IdeaSubject):
     """The setup after a full training run, so it lists every file that the code reads."""
     is_claimed: bool
     """Whether the agent was told of this benchmark, so that its claim is about this study."""
+
+    @property
+    def idea(self) -> JudgedIdea:
+        return super().idea.model_copy(update={"name": self.lead.hypothesis.name})
 
     @cached_property
     def runner(self) -> IsolatedRunner:
@@ -53,7 +57,7 @@ class Candidate(IdeaSubject):
         hypothesis, attempt = self.lead.hypothesis, self.lead.attempt
         assert report.idea and attempt
         report.kind, report.title = "implement", hypothesis.title
-        report.idea.name, report.idea.about = hypothesis.name, hypothesis.about
+        report.idea.about = hypothesis.about
         claim, problem = read_claim(attempt.code)
         if claim and self.is_claimed:
             report.claim, claim.agrees = claim, agrees(claim.worked, report.verdict)

@@ -122,7 +122,9 @@ class Judge:
             trials = replace(options, store=self.ledger.trials(attempt.seed))
             candidate = Candidate(
                 options,
-                Bench(trials, workers, cleanup),
+                Bench(
+                    trials, workers, cleanup, hides_test_scores=True, reports_store=self.bench.store
+                ),
                 below=below,
                 lead=lead,
                 benchmark=benchmark,

@@ -194,7 +194,7 @@ class _Loop:
         progress = self._progress
         script = self._script(progress.champion, edit.commit, progress.number)
         with self.bench.for_a_while() as bench:
-            bench.meter = Meter(show=False)  # One line an edit is enough.
+            bench.meter = Meter()  # One line an edit is enough.
             runner = CommandRunner(script, bench)
             report = screening.judged(script, bench, runner, progress.number, edit.fault)
         if is_kept(report):

@@ -10,6 +10,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import click
@@ -17,6 +18,8 @@ import click
 from holdsup._cli import agent, results, study
 from holdsup._errors import HoldsupError
 from holdsup._files import explained
+from holdsup._options.invocation import command_to_go_on, typed_words
+from holdsup._text import printable
 from holdsup._version import __version__
 
 _YOUNG_OBJECTS = 50_000
@@ -37,6 +40,7 @@ class _Commands(click.Group):
             return super().main(*args, **kwargs)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.call_on_close(partial(typed_words.reset, typed_words.set(tuple(args))))
         name, command, words = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             _refuse_repeats(click.Context(command, ctx, name), words)
@@ -46,8 +50,10 @@ class _Commands(click.Group):
         try:
             with _failing_with_2():
                 return super().invoke(ctx)
-        except KeyboardInterrupt:
-            click.echo("\nStopped. Finished work is kept: the same command continues.", err=True)
+        except KeyboardInterrupt as stop:
+            # A study that had begun has left its own command as a note.
+            advice = getattr(stop, "__notes__", [f"To go on: {command_to_go_on()}"])[0]
+            click.echo(printable(f"\nStopped. Finished work is kept.\n{advice}"), err=True)
             ctx.exit(130)
         except SystemExit:  # rich answers a closed pipe by exiting with 1
             sys.exit(2)
@@ -96,7 +102,7 @@ def _cause(error: Exception) -> str:
 )
 @click.version_option(__version__, prog_name="holdsup")
 def main() -> None:
-    """Does a training idea hold up? Race it fairly against a tuned baseline."""
+    """Does a training idea hold up? Compare it with a tuned baseline, over many seeds."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name may have characters that the terminal cannot encode.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -12,7 +12,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def flags(options: type[Options], *names: str) -> Callable[[_F], _F]:
-    """A flag for each field of `options` that has a help text, or only for those in `names`."""
+    """A flag for each `option` among the fields of `options`, or only for those in `names`."""
     declared = [field for field in fields(options) if field.metadata.get("flag")]
     declared.sort(key=lambda field: field.default is not REQUIRED)
     return together(*(_flag(field) for field in declared if field.name in names or not names))

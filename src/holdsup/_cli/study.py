@@ -14,6 +14,7 @@ from holdsup._options.ideas import CheckOptions, RunOptions
 from holdsup._options.script import ScriptOptions
 from holdsup._options.shared import StoreOption
 from holdsup._protocol.rules import CLIMB, VERDICTS
+from holdsup._text import printable, spaced
 
 
 @click.command("new")
@@ -77,6 +78,7 @@ def list_command(store: str, as_json: bool) -> None:
     """List tracks, models, bundled ideas and stored studies."""
     from holdsup._commands.list import list_all
     from holdsup._render.terminal import show_table
+    from holdsup._view.interim import about_unfinished
 
     listing = list_all(store=store)
     if as_json:
@@ -91,18 +93,20 @@ def list_command(store: str, as_json: bool) -> None:
     studies = [
         (
             s.idea,
-            f"{s.track} at size {s.size}" if (s.size or 1) > 1 else s.track,
-            f"{s.protocol} r{s.revision}",
-            str(s.seed),
-            (s.verdict or "") + ("" if s.standing in (None, "stands") else f" ({s.standing})"),
+            s.label,
+            ", ".join(f"{name} {value}" for name, value in s.details.items()),
+            spaced(s.verdict or "")
+            + ("" if s.standing in (None, "stands") else f" ({s.standing})"),
             f"{s.created:%Y-%m-%d}",
         )
         for s in listing.studies
     ]
     if studies:
-        show_table(("Study", "Track", "Protocol", "Seed", "Verdict", "Date"), studies)
+        show_table(("Study", "Track", "Details", "Verdict", "Date"), studies)
     else:
-        click.echo(f"No studies in {store} yet.")
+        click.echo(f"No finished studies in {store} yet.\n")
+    for study in listing.unfinished:
+        click.echo(printable("\n".join([*about_unfinished(study), ""])))
 
 
 @click.command("script")

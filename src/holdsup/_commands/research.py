@@ -11,7 +11,7 @@ from holdsup._options.declaring import takes
 from holdsup._protocol.budget import AMPLE_BUDGET, budget_of
 from holdsup._render.report import Report
 from holdsup._runtime.deadline import Deadline
-from holdsup._runtime.progress import Meter
+from holdsup._runtime.progress import meter_for
 
 
 @takes(ResearchOptions)
@@ -36,7 +36,7 @@ def research(options: ResearchOptions) -> Report:
     papers = papers_to_research(
         [given] if isinstance(given, str | Path) else given,
         apart=[Path(options.store), Path(options.site).expanduser()],
-        meter=Meter(options.progress),
+        meter=meter_for(options.progress),
     )
     with judge_for(options, for_studies) as judge, judge.bench.store.explaining_failure():
         from holdsup._agent.research import Research

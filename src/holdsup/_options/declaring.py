@@ -17,13 +17,13 @@ _R = TypeVar("_R")
 REQUIRED: Any = MISSING
 
 
-def option(default: Any, help: str | None, *, affects_result: bool = True, **flag: Any) -> Any:
-    """A field that is also a flag. With no `help`, the option exists only in Python.
+def option(default: Any, help: str, *, affects_result: bool = True, **flag: Any) -> Any:
+    """A field that is also a flag.
 
     `flag` holds keywords of `click.option`, and may add `spelling` and `choices`. An option that
     `affects_result` is part of the command that repeats a report.
     """
-    metadata = {"flag": {"help": help, **flag} if help else None, "affects_result": affects_result}
+    metadata = {"flag": {"help": help, **flag}, "affects_result": affects_result}
     return field(default=default, metadata=metadata)
 
 

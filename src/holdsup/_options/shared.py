@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from holdsup._errors import HoldsupError
+from holdsup._errors import HoldsupError, unknown
 from holdsup._files import DEFAULT_STORE
 from holdsup._options.budget import Time, parse_budget
 from holdsup._options.declaring import Options, option
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.rules import MOST_SEEDS, Protocol, Rules
+
+_DISPLAYS = "text", "json", "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +52,18 @@ class BudgetOption(Options):
     budget: int | str | None = option(
         None, "The most runs, as 40, or about the most time, as 2h.", metavar="RUNS|TIME"
     )
-    progress: bool = option(True, None, affects_result=False)
+    progress: bool | str = option(
+        "text",
+        "How to show progress on stderr. json prints one object a line.",
+        choices=_DISPLAYS,
+        affects_result=False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _ = self.limit
+        if isinstance(self.progress, str) and self.progress not in _DISPLAYS:
+            raise unknown("progress display called", self.progress, _DISPLAYS)
 
     @cached_property
     def limit(self) -> int | Time | None:

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from holdsup._errors import HoldsupError
 from holdsup._pipeline.subject import Plan, Subject
+from holdsup._pipeline.watching import show
 from holdsup._protocol import ablation as rules
 from holdsup._protocol.budget import fewest_runs
 from holdsup._protocol.study import study
 from holdsup._report import Ablation, Part, Report, counted_race
 from holdsup._runtime.temporary import without_local_paths
-from holdsup._text import printable
 from holdsup._view.advice import budget_to_settle
 
 _FOR_A_LEAN_BRANCH = 0.2  # of the runs
@@ -83,9 +84,9 @@ class _Races:
         if left + min(left, known) < fewest:
             return
         runs = max(share + min(share, known), fewest)
-        rival.bench.meter.note(printable(f"Taking away {part.name}"))
+        rival.bench.meter.note(f"Measuring what {part.name} adds, by taking it away")
         spec = replace(rules.bare(spec, runs, part.tests), asks_no_worse=False)
-        result = study(spec, rival.runner)
+        result = study(spec, rival.runner, partial(show, rival.bench))
         part.comparison, part.knobs = result.comparisons[0], result.arms[0].knobs
         self.ablation.runs += (result.runs or 0) - min(part.comparison.n_idea, known)
         if known:

@@ -16,7 +16,7 @@ from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trend import SIZES
 from holdsup._protocol.trial import StudySpec, arm_key, at_defaults
 from holdsup._protocol.verdict import gate_of
-from holdsup._report import CheckResult, JudgedIdea, Part, Report, ReportWarning, by_role
+from holdsup._report import CheckResult, Design, JudgedIdea, Part, Report, ReportWarning, by_role
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.executors import cores
 from holdsup._runtime.ideas import IdeaRunner
@@ -64,6 +64,14 @@ class IdeaSubject(Subject):
     @property
     def track(self) -> str:
         return self.preflight.track.name
+
+    @property
+    def idea(self) -> JudgedIdea:
+        return judged_idea(self.preflight)
+
+    @property
+    def baseline(self) -> str:
+        return self.preflight.arms["baseline"].spec.name
 
     @cached_property
     def runner(self) -> IdeaRunner:
@@ -127,11 +135,9 @@ class IdeaSubject(Subject):
             self.bench.meter.note(note)
         return True
 
-    def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
+    def design(self, spec: StudySpec, result: StudyResult) -> Design:
         options, preflight, track = self.options, self.preflight, self.preflight.track
-        for arm in result.arms:
-            self.runner.note_engine(arm)
-        design = design_of(
+        return design_of(
             spec,
             result,
             track.name,
@@ -144,9 +150,13 @@ class IdeaSubject(Subject):
             steps=options.steps,
             size=preflight.setup.size,
         )
-        warnings = preflight_warnings(preflight)
-        report = conclude("run", judged_idea(preflight), design, self._checks(), result, warnings)
-        describe(report, preflight, as_planned(options, plan), "run")
+
+    def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
+        for arm in result.arms:
+            self.runner.note_engine(arm)
+        design, warnings = self.design(spec, result), preflight_warnings(self.preflight)
+        report = conclude("run", self.idea, design, self._checks(), result, warnings)
+        describe(report, self.preflight, as_planned(self.options, plan), "run")
         return report
 
     def command(self, plan: Plan) -> str:

@@ -54,9 +54,12 @@ def _study(night: Night, options: LoopOptions, bench: Bench) -> Report:
         tune_on=None,
         protect=(),
     )
-    bench.meter.note("The morning: racing the champion against the start, on fresh seeds")
+    bench.meter.note(
+        "The edits are done. Comparing the last kept commit with the first, on new seeds"
+    )
     with ExitStack() as cleanup, program_workers(given) as workers:
-        subject = RevisionsSubject(Script(given), Bench(given, workers, cleanup))
+        own_bench = Bench(given, workers, cleanup, hides_test_scores=True)
+        subject = RevisionsSubject(Script(given), own_bench)
         if options.tune_on is None:
             subject = _on_the_test_score(subject) or subject
         study = conducted(subject, plan_for([subject], at_least=LEAST_BUDGET))

@@ -13,7 +13,7 @@ from holdsup._pipeline.subject import Plan, Subject
 from holdsup._protocol.budget import PROGRAM_BUDGET, budget_of
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import Request, StudySpec, Trial, at_defaults
-from holdsup._report import JudgedIdea, Report, ReportWarning
+from holdsup._report import Design, JudgedIdea, Report, ReportWarning
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.commands import CommandRunner
 from holdsup._runtime.executors import cores
@@ -37,6 +37,15 @@ class ProgramSubject(Subject):
     @property
     def track(self) -> str:
         return self.script.track
+
+    @property
+    def idea(self) -> JudgedIdea:
+        source = self.script.sources["idea"]
+        return JudgedIdea(name=source.command, fingerprint=source.fingerprint)
+
+    @property
+    def baseline(self) -> str:
+        return self.script.sources["baseline"].command
 
     @cached_property
     def runner(self) -> ProgramRunner:
@@ -85,18 +94,20 @@ class ProgramSubject(Subject):
             return options.parallel_runs
         return 1 if options.cluster else cores()
 
+    def design(self, spec: StudySpec, result: StudyResult) -> Design:
+        tuned_on = self.script.criteria.tuned_on.name if self.script.tunes else None
+        return design_of(spec, result, self.track, tuned_on)
+
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
-        script, source = self.script, self.script.sources["idea"]
+        script = self.script
         self.runner.refuse_failed_tuning()
         for arm in result.arms:
             arm.source = script.sources[arm.role]
         if not spec.is_timed:  # Otherwise the user's own margin says how much slower is too slow.
             self._add_times(spec, result)
         self._refuse_a_stale_cache(spec, result)
-        tuned_on = script.criteria.tuned_on.name if script.tunes else None
-        design = design_of(spec, result, self.track, tuned_on)
-        idea = JudgedIdea(name=source.command, fingerprint=source.fingerprint)
-        report = conclude("script", idea, design, [], result)
+        design = self.design(spec, result)
+        report = conclude("script", self.idea, design, [], result)
         if design.tuned_on is None:
             message = "no knob was given, so nothing was tuned. Tuned arms may compare otherwise."
             report.warnings.append(ReportWarning(code="not_tuned", message=message))

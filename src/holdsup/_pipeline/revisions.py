@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from holdsup._errors import HoldsupError
 from holdsup._pipeline.programs import ProgramSubject
 from holdsup._pipeline.subject import Plan, Subject
+from holdsup._pipeline.watching import show
 from holdsup._protocol.ablation import FEWEST_PAIRS, bare, grouped
 from holdsup._protocol.judge import gain_of, is_met
 from holdsup._protocol.study import study
@@ -85,7 +86,7 @@ class RevisionsSubject(ProgramSubject):
         with self.bench.for_a_while() as bench, suppress(HoldsupError):
             subject = self._between(end, lean, bench, seed=seed, margin=margin, no_worse=True)
             bench.meter.note("Trying a branch without the commits that seem to add nothing")
-            result = study(bare(subject.spec(Plan()), runs), subject.runner)
+            result = study(bare(subject.spec(Plan()), runs), subject.runner, partial(show, bench))
             ablation.runs += result.runs or 0
             if all(map(is_met, result.comparisons)):
                 name = f"holdsup/lean-{lean[:7]}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import StudySpec
-from holdsup._report import Ablation, Part, Report
+from holdsup._report import Ablation, Design, JudgedIdea, Part, Report
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.caching import CachingRunner
 from holdsup._runtime.deadline import Deadline
@@ -35,6 +35,15 @@ class Subject(ABC):
 
     @property
     @abstractmethod
+    def idea(self) -> JudgedIdea: ...
+
+    @property
+    @abstractmethod
+    def baseline(self) -> str:
+        """Its name, or its command."""
+
+    @property
+    @abstractmethod
     def runner(self) -> CachingRunner: ...
 
     @abstractmethod
@@ -50,6 +59,9 @@ class Subject(ABC):
 
     def should_race(self, spec: StudySpec) -> bool:
         return True
+
+    @abstractmethod
+    def design(self, spec: StudySpec, result: StudyResult) -> Design: ...
 
     @abstractmethod
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report: ...

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from holdsup._protocol.count import Count
+from holdsup._protocol.interim import Interim, Watcher
 from holdsup._protocol.trial import ArmSpec, Outcome, Request, Runner, Work, carry_out
 from holdsup._report import Failures, Spending
 
@@ -12,15 +13,23 @@ _T = TypeVar("_T")
 
 
 class MeteredRunner:
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self.runs = runner, 0
+    def __init__(self, runner: Runner, watcher: Watcher | None = None) -> None:
+        self._runner, self._watcher, self.runs = runner, watcher, 0
+        self._told: Interim | None = None
         self._spent = Counter[str]()
         self._attempts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def begin(self, stage: str, trials: int) -> None:
         self._runner.begin(stage, trials)
 
+    def tell(self, interim: Interim) -> None:
+        self._told = interim
+        if self._watcher:
+            self._watcher(interim)
+
     def train(self, requests: Sequence[Request]) -> list[list[Outcome]]:
+        if self._told and self._told.runs != self.runs:
+            self.tell(self._told.model_copy(update={"runs": self.runs}))
         self.runs += sum(len(request.trials) for request in requests)
         results = self._runner.train(requests)
         for request, outcomes in zip(requests, results, strict=True):

@@ -13,6 +13,7 @@ import numpy as np
 from holdsup import _stats as stats
 from holdsup._protocol.arm import ArmState
 from holdsup._protocol.budget import stable_seeds
+from holdsup._protocol.interim import Interim, Waiting, best_setting, measured_gap, suggested_gap
 from holdsup._protocol.judge import (
     CLEAR_SURPLUS,
     Question,
@@ -29,7 +30,7 @@ from holdsup._protocol.trial import Criterion, Outcome, StudySpec, Work, togethe
 from holdsup._protocol.tuning.base import STABILITY_SEED
 from holdsup._protocol.turns import Turn, Turns, lead_before_a_race, lead_since
 from holdsup._protocol.verdict import may_fail_more
-from holdsup._report import Arm, CheckResult, Comparison, Role
+from holdsup._report import Arm, CheckResult, Comparison, Role, main_of
 
 _ROUNDING = 1e-6
 _OFFSET_ERROR = 0.1  # of an arm's score
@@ -89,6 +90,30 @@ class Race:
             return self._decided
         return self._last
 
+    def tell(self, waiting: Waiting, look: Standing | None, tuned: str | None = None) -> None:
+        """Say how the race stands. Before the first look, only tuning says anything of the gap."""
+        spec, rival, idea = self._spec, self._rival.tuner, self._idea.tuner
+        main = next(each for each in spec.criteria if each.role == "main")
+        gap = None
+        if look:
+            has_moved = (look.rival.knobs, look.idea.knobs) != (rival.chosen, idea.chosen)
+            gap = measured_gap(main_of(look.comparisons) or look.comparison, has_moved)
+        elif main.name == spec.metric:
+            gap = suggested_gap(rival, idea)
+        interim = Interim(
+            runs=self._runner.runs,
+            budget=spec.budget.runs,
+            metric=main.name,
+            margin=None if self._role == "control" else str(main.margin),
+            asks_no_worse=self._is_main and spec.asks_no_worse,
+            rival=best_setting(rival),
+            idea=best_setting(idea),
+            gap=gap,
+            waiting_for=waiting,
+            being_tuned=tuned,
+        )
+        self._runner.tell(interim)
+
     def _step(self, limit: int, closing: int) -> bool:
         """Run one round of tuning, or take one look. Returns whether to go on.
 
@@ -99,6 +124,7 @@ class Race:
             if self._last is None:
                 spare -= self._runs_for(closing)
             if spare > 0:
+                self.tell("tuning", self._last, turn.tuner.arm.name)
                 self._spend(f"{turn.tuner.arm.role}_tuning", turn.tuner.attempt(turn.round[:spare]))
                 self._is_stale = True
             return spare > 0
@@ -179,6 +205,7 @@ class Race:
 
     def _evaluate(self, pairs: int) -> None:
         rival, idea = self._rival, self._idea
+        self.tell("size" if self._decided else "seeds", self._last)
         if self._is_main and idea.arm.has_signature:
             self._spend("race", rival.evaluate(pairs))
             self._spend("race", idea.evaluate(pairs, baseline=rival))
@@ -275,6 +302,7 @@ class Race:
             runs = min(runs, len(arm.evaluation.stability) + limit - self._runner.runs)
             if runs <= 0 or not arm.arm.knobs:
                 return
+            self.tell("stability", self._last)
             self._spend("testing_a_win", arm.test_stability(runs))
             self._last = self._standing(pairs)
             if self._last.wins:

@@ -30,7 +30,7 @@ def speed_up(
         name = f"{spec.baseline.name} at {step_multiplier:g}× steps"
         arm = replace(spec.baseline, name=name, step_multiplier=step_multiplier, start={})
         longer = ArmState(arm, spec, baseline)
-        runner.begin(f"Timing {name}", tuning + pairs)
+        runner.begin(f"Checking whether {name} catches up with the idea", tuning + pairs)
         carry_out(longer.tuner.tune(tuning), runner)
         carry_out(longer.evaluate(pairs), runner)
         latest = as_array([outcome.score for outcome in longer.evaluation.outcomes])

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from holdsup._api.knob import setting_text
 from holdsup._errors import HoldsupError
 from holdsup._protocol.arm import ArmState, with_count
+from holdsup._protocol.interim import Watcher
 from holdsup._protocol.metering import MeteredRunner
 from holdsup._protocol.race import Race, Standing
 from holdsup._protocol.rules import MOST_STEP_MULTIPLIER
@@ -20,6 +21,7 @@ from holdsup._report import Arm, CheckResult, Comparison, ReportWarning, Role, S
 from holdsup._text import number
 
 _FEWEST_FOR_A_RIVAL = 12  # runs
+_RIVALS = {"control": "a control without its mechanism", "equal_cost": "which costs as many FLOPs"}
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,17 @@ def _on_one_thread() -> Iterator[None]:
 
 
 @_on_one_thread()
-def study(spec: StudySpec, given: Runner) -> StudyResult:
-    runner, counts = MeteredRunner(given), int(spec.counts_flops)
+def study(spec: StudySpec, given: Runner, watcher: Watcher | None = None) -> StudyResult:
+    """`watcher` is told how the study stands before each round of runs."""
+    runner, counts = MeteredRunner(given, watcher), int(spec.counts_flops)
     baseline = ArmState(spec.baseline, spec)
     idea = ArmState(spec.idea, spec, baseline)
     limit = spec.budget.runs - spec.reserved_runs - 2 * counts
-    runner.begin("Tuning and racing", limit)
-    first = Race(idea, baseline, spec.criteria[0].role, spec, runner).run(limit)
+    verb = "Tuning and comparing" if spec.baseline.knobs or spec.idea.knobs else "Comparing"
+    runner.begin(f"{verb} {spec.idea.name} and {spec.baseline.name}", limit)
+    race = Race(idea, baseline, spec.criteria[0].role, spec, runner)
+    first = race.run(limit)
+    race.tell("checks", first)
     has_ever_finished = first.rival.tuning and first.rival.tuning.score is not None
     if mostly_diverged(first.comparison.baseline_scores) and not has_ever_finished:
         raise HoldsupError(_no_baseline(first))
@@ -64,13 +70,14 @@ def study(spec: StudySpec, given: Runner) -> StudyResult:
             continue
         rival = ArmState(arm, spec, baseline)
         role: Role = "control" if arm.role == "control" else "equal_cost"
-        runner.begin(f"Racing {arm.name}", share)
+        runner.begin(f"Checking that the idea also beats {arm.name}, {_RIVALS[role]}", share)
         standing = Race(idea, rival, role, spec, runner).run(runner.runs + share - counts)
         if standing.idea.knobs != first.idea.knobs:
             standing.comparison.idea_knobs = standing.idea.knobs
         comparisons.append(standing.comparison)
         arms += _counted([(arm, standing.rival)], spec, runner)
         warnings += rival.tuner.warnings()
+        race.tell("checks", first)
 
     faster = None
     if spec.measures_speed_up and main.effect == "helps":

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from holdsup._options.shared import StudyOptions
 from holdsup._runtime.executors import Executor, executor_for
-from holdsup._runtime.progress import Meter
+from holdsup._runtime.progress import Meter, meter_for
 from holdsup._runtime.workers import idea_startup
 from holdsup._store import Store
 
@@ -22,6 +22,10 @@ class Bench:
     """The keys of the jobs that this command has run."""
     vouched_for: set[str] = field(default_factory=set)
     """The scopes whose stored runs a replay has confirmed."""
+    hides_test_scores: bool = False
+    """Whether an agent's work is judged. Nothing then shows a test score before the report does."""
+    reports_store: Store | None = None
+    """Where the reports go, if `store` is only for trials."""
 
     @contextmanager
     def for_a_while(self) -> Iterator["Bench"]:
@@ -33,7 +37,7 @@ class Bench:
 
     @cached_property
     def meter(self) -> Meter:
-        return self.cleanup.enter_context(Meter(self.options.progress))
+        return self.cleanup.enter_context(meter_for(self.options.progress))
 
     @cached_property
     def store(self) -> Store:

@@ -96,6 +96,10 @@ class Tuner:
         """Whether the arm scores exactly as the baseline, at every setting."""
         return False
 
+    def score(self) -> float | None:
+        """The tuning score that the chosen setting is expected to reach."""
+        return None
+
     def margin(self) -> float:
         """The study's margin, in the units of the tuning score."""
         return 0.0

@@ -227,6 +227,10 @@ class BayesianTuner(Tuner):
 
     # What is known
 
+    def score(self) -> float | None:
+        fit = self._fit
+        return summary.score_at(fit, self._space, self.chosen, self.sign) if fit else None
+
     def margin(self) -> float:
         best = float(np.nan_to_num(np.fmin.reduce(self.log.losses, initial=np.nan)))
         margin = self.spec.rules.margin
@@ -282,7 +286,7 @@ class BayesianTuner(Tuner):
             own = math.hypot(self.regret() - self.shared_regret(), unseen)
             tuning.shared_regret = tuning.regret - own
         if fit := self._fit:
-            tuning.score = summary.score_at(fit, space, self.chosen, self.sign)
+            tuning.score = self.score()
             tuning.stable_seeds = summary.seeds_finished_near(space, log, self.chosen)
             tuning.curves = list(summary.curves(fit, space, log, self.chosen, self.sign))
             matter = summary.knobs_that_matter(fit, space, self.chosen)
