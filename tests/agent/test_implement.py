@@ -180,6 +180,7 @@ def test_the_batch_goes_on_and_ends_with_2(batch):
     assert batch.run.stderr.count("with your rights") == 1
     assert "\x1b" not in batch.run.stderr
     assert "Traceback" not in batch.run.stderr
+    assert "(not a verdict)" in batch.run.stderr and ", over " not in batch.run.stderr  # test seeds
 
 
 def test_an_interruption_buys_no_new_seed_and_costs_no_new_call(batch):

@@ -86,7 +86,7 @@ def test_a_time_becomes_runs_once(write):
 @slow
 def test_a_dry_run_names_the_smallest_gain_once_the_noise_is_known(write):
     write("level", "1")
-    assert "not known" in script(dry_run=True).summary
+    assert "No earlier study shows how noisy" in script(dry_run=True).summary
     assert "2h is a budget of 89 runs" in script(budget="2h", dry_run=True).summary
     assert not Path("calls").exists()
     (c,) = script(idea="5 0", baseline="77777 0", max_seeds=8).comparisons
@@ -103,7 +103,7 @@ def test_a_dry_run_names_the_smallest_gain_once_the_noise_is_known(write):
 def test_run_takes_a_time_and_a_dry_run(write_idea):
     words = ["run", write_idea("lr = 1e-6"), "--track", "tiny.py", "--workers", "0"]
     planned = CliRunner().invoke(main, [*words, "--budget", "40", "--dry-run"]).stdout
-    assert "none takes over 40" in " ".join(planned.split())
+    assert "the budget allows 40" in " ".join(planned.split())
     assert not Path(".holdsup").exists()
     result = CliRunner().invoke(main, [*words, "--budget", "4s", "--max-seeds", "8", "--json"])
     report = holdsup.Report.model_validate_json(result.stdout)

@@ -172,7 +172,9 @@ def test_a_later_night_continues_the_branch_and_keeps_to_its_budget(start):
     assert [part.comparison.effect for part in parts] == ["helps"] * (3 + 9)
 
 
-def test_a_night_survives_being_killed_in_an_edit_a_run_and_the_morning(holdsup_command, tmp_path):
+def test_a_night_survives_being_killed_in_an_edit_a_run_and_the_morning(
+    holdsup_command, tmp_path, capsys
+):
     wait = "(os.path.exists('{0}') or (open('{0}', 'w'), __import__('time').sleep(99))) and 0"
     marks = [tmp_path / f"mark{k}" for k in range(3)]
     plan(
@@ -190,7 +192,9 @@ def test_a_night_survives_being_killed_in_an_edit_a_run_and_the_morning(holdsup_
             holdsup.loop(**NIGHT)
         process.send_signal(signal.SIGKILL), process.wait()
         assert gains_on("holdsup/loop") == [*kept, "none"]
-    report = holdsup.loop(**NIGHT, progress=False, workers=0)
+    report = holdsup.loop(**NIGHT, progress="json", workers=0)
+    shown = capsys.readouterr().err
+    assert '"gap": null' in shown and '"gap": {' not in shown
     assert report.title.startswith("Night 1") and report.summary.startswith("3 of 4 edits kept")
     assert report.comparisons[0].delta == pytest.approx(-6, abs=0.4)
 

@@ -43,7 +43,7 @@ def require(allowed: Collection[str]) -> Callable[[_F], _F]:
 def output_flags(outcomes: Collection[str]) -> Callable[[_F], _F]:
     """The options that `deliver` takes."""
     card = click.Path(dir_okay=False, path_type=Path)
-    html = click.option("--html", type=card, help="Also write the card here.")
+    html = click.option("--html", type=card, help="Also write the report as one HTML page.")
     return together(as_json, html, require(outcomes))
 
 

@@ -15,14 +15,26 @@ from holdsup._protocol.rules import VERDICTS
 
 @click.command("compare")
 @click.argument("results", metavar="PATH...", nargs=-1, required=True)
-@click.option("--metric", metavar="COLUMN", help="The scores; in a wide table, a name for them.")
-@click.option("--arm-column", metavar="COLUMN", help="The column that names each run's arm.")
-@click.option("--seed-column", metavar="COLUMN", help="The column that pairs runs.")
+@click.option(
+    "--metric", metavar="COLUMN", help="The column of scores. With a column for each arm, its name."
+)
+@click.option(
+    "--arm-column", metavar="COLUMN", help="The column that names each run's method (its arm)."
+)
+@click.option(
+    "--seed-column", metavar="COLUMN", help="The column of seeds, by which runs are paired."
+)
 @click.option("--by", metavar="COLUMN,...", help="Give one result for each task, or setting.")
-@click.option("--pool", metavar="COLUMN,...", help="Runs that differ in these are still repeats.")
-@click.option("--search", metavar="COLUMN", help="Compare the best trial of each search.")
+@click.option(
+    "--pool", metavar="COLUMN,...", help="Treat runs that differ only in these as repeats."
+)
+@click.option(
+    "--search", metavar="COLUMN", help="The column that names each hyperparameter search."
+)
 @click.option("--tune-on", metavar="COLUMN", help="The score that chooses a search's best trial.")
-@click.option("--ignore-lost", is_flag=True, help="Do not count lost runs against their arm.")
+@click.option(
+    "--ignore-lost", is_flag=True, help="Do not count crashed or missing runs against an arm."
+)
 @click.option("--baseline", metavar="ARM", help="The arm that the others are compared with.")
 @click.option(
     "--at",
@@ -43,7 +55,7 @@ from holdsup._protocol.rules import VERDICTS
 @delivery.for_a_paper
 @delivery.output_flags(delivery.EFFECTS)
 def compare_command(**arguments: Any) -> None:
-    """Judge results that you already have.
+    """Test whether a gap in results that you already have is real.
 
     PATH is a table (CSV, TSV, Markdown, JSON, JSON Lines, Parquet or xlsx), one table for each
     arm, or a folder of runs as Trainer, Lightning, timm, Stable-Baselines3, Ray Tune, Sacred,
@@ -76,7 +88,7 @@ def audit_command(report: str, as_json: bool, html: Path | None, require: list[s
 @click.argument("directory", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @flags(StoreOption)
 def site_command(directory: Path, store: str) -> None:
-    """Write the store's catalogue and cards as static pages.
+    """Publish your studies as a static website.
 
     Prints the path of the front page. A rebuild redraws only what changed, and files in DIR that
     holdsup did not write are left alone.

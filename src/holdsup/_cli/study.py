@@ -32,7 +32,7 @@ def new_command(name: str) -> None:
 def check_command(
     as_json: bool, html: Path | None, require: list[str] | None, **arguments: Any
 ) -> None:
-    """Run an idea's toy checks and one short training run.
+    """Catch mistakes in an idea in seconds, with one untuned run.
 
     IDEA is file.py, file.py:Class or a bundled name.
     """
@@ -48,12 +48,12 @@ def check_command(
     "layout",
     type=click.Choice(["text", "json", "classic"]),
     default="text",
-    help="classic is the JSON of bench_version 1.",
+    help="json is the same as --json. classic is an older JSON format (bench_version 1).",
 )
 @delivery.for_a_paper
 @delivery.output_flags(VERDICTS)
 def run_command(layout: str, **arguments: Any) -> None:
-    """Race an idea against a tuned baseline, and give a verdict.
+    """Compare an idea with a tuned baseline, and give a verdict.
 
     IDEA is file.py, file.py:Class or a bundled name. It is ordinary code, run with your rights.
     Several ideas are ranked.
@@ -75,7 +75,7 @@ def run_command(layout: str, **arguments: Any) -> None:
 @flags(StoreOption)
 @delivery.as_json
 def list_command(store: str, as_json: bool) -> None:
-    """List tracks, models, bundled ideas and stored studies."""
+    """List the built-in tasks and ideas, and your studies, finished or not."""
     from holdsup._commands.list import list_all
     from holdsup._render.terminal import show_table
     from holdsup._view.interim import about_unfinished
@@ -114,7 +114,7 @@ def list_command(store: str, as_json: bool) -> None:
 @delivery.for_a_paper
 @delivery.output_flags([*VERDICTS, "kept"])
 def script_command(**arguments: Any) -> None:
-    """Race your own training program against another command, or another revision.
+    """Compare two commands, or two git revisions, of your own training program.
 
     The program prints its scores as `name=value`, as `name: value` or in a JSON line. Or it
     writes them into the folder {out}, and --scores names that.

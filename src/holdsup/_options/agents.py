@@ -24,7 +24,7 @@ class AgentOptions(Options):
     agent_timeout: float = option(
         1800.0, "End a call of the agent that takes longer.", metavar="SECONDS"
     )
-    repairs: int = option(2, "How often an error goes back.")
+    repairs: int = option(2, "How often the agent may try again after an error.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +34,14 @@ class _CountOption(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class JudgingOptions(StoreOption, BudgetOption, TrackOptions, AgentOptions):
-    sandbox: bool = option(True, "Confine the agent's code.", spelling="--sandbox/--no-sandbox")
+    sandbox: bool = option(
+        True,
+        "Run the agent's code without the network or your files.",
+        spelling="--sandbox/--no-sandbox",
+    )
     workers: int | None = option(None, "Worker processes.  [default: one per core]", type=int)
     # There is always a limit, because an agent's code may never end, and nobody is watching.
-    trial_timeout: float = option(300.0, "End a trial that takes longer.", metavar="SECONDS")
+    trial_timeout: float = option(300.0, "End a training run that takes longer.", metavar="SECONDS")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,7 +54,7 @@ class JudgingOptions(StoreOption, BudgetOption, TrackOptions, AgentOptions):
 @dataclass(frozen=True, kw_only=True)
 class ProposeOptions(StoreOption, _CountOption, AgentOptions):
     paper: str | Path = field(kw_only=False)
-    out: str | Path = option("hypotheses", "Where to write them.", metavar="DIR")
+    out: str | Path = option("hypotheses", "Where to write the hypotheses.", metavar="DIR")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +63,7 @@ class ImplementOptions(RaceOptions, ModelOption, JudgingOptions):
     track: str | Path | None = option(
         None, "A built-in track, a table or a .py file.  [default: the hypothesis's]"
     )
-    again: bool = option(False, "Make a new attempt at what was already judged.")
+    again: bool = option(False, "Have the agent try again, even if there is a verdict.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,13 +72,15 @@ class ResearchOptions(StepsOption, _CountOption, JudgingOptions):
     site: str | Path = option(REQUIRED, "Where to publish the catalogue.", metavar="DIR")
     track: str | Path | Sequence[str | Path] | None = option(
         None,
-        "A track to judge on; repeat it for more.  [default: each built-in one but text]",
+        "A task to train on. May be given several times.  [default: each built-in one but text]",
         multiple=True,
     )
     scale: bool = option(
-        True, "Take winners on to three sizes of a track.", spelling="--scale/--no-scale"
+        True, "Repeat each win at three model sizes.", spelling="--scale/--no-scale"
     )
-    scale_track: str | Path = option(SCALE_TRACK, "That track.", metavar="TRACK")
+    scale_track: str | Path = option(
+        SCALE_TRACK, "The track for those three sizes.", metavar="TRACK"
+    )
     budget: int | str | None = option(
         None,
         "The most runs for a study, or the time for all, as 8h. Inconclusive studies get more "
@@ -82,5 +88,5 @@ class ResearchOptions(StepsOption, _CountOption, JudgingOptions):
         metavar="RUNS|TIME",
     )
     seed: int | None = option(
-        None, "In place of the secret seed. The reports warn of it.", type=int
+        None, "Use this seed, and not a secret one. The reports then warn of it.", type=int
     )

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 Engine = Literal["auto", "loop", "stacked"]
 _ENGINES = get_args(Engine)
 _METRICS = ("accuracy",)
-_TRACK = "A built-in track, a table, a .txt or a .py file.  [default: the idea's, or tabular]"
+_TRACK = (
+    "The task to train on: a name from `holdsup list`, a table, a .txt or a .py file.  "
+    "[default: the idea's, or tabular]"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +40,12 @@ class TrackOptions(Options):
     target: str | None = option(None, "The column of the table to predict.", metavar="COLUMN")
     task: str | None = option(
         None,
-        "How to read the target, where it could be either.",
+        "Whether the target holds numbers or classes, if that is ambiguous.",
         choices=("regression", "classification"),
     )
-    baseline: IdeaLike | None = option(None, "The arm to race against.", metavar="IDEA")
+    baseline: IdeaLike | None = option(
+        None, "Compare with this idea, in place of tuned AdamW.", metavar="IDEA"
+    )
     device: str = option("cpu", "cpu, cuda or mps.")
 
     def as_run(self, idea: IdeaLike, **changed: Any) -> RunOptions:
@@ -59,38 +64,48 @@ class ModelOption(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class StepsOption(Options):
-    steps: int | None = option(None, "The updates in a run.  [default: the track's]", type=int)
+    steps: int | None = option(
+        None, "The optimizer steps in a run.  [default: the track's]", type=int
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckOptions(WorkerOptions, StepsOption, ModelOption, TrackOptions):
     idea: IdeaLike = field(kw_only=False)
-    workers: int | None = option(1, "0 runs in this process, for a debugger.")
+    workers: int | None = option(1, "0 trains in this process, so that a debugger works.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class _SizeOptions(StepsOption):
-    scale: bool = option(False, "Repeat the study at three sizes, and test the trend.")
+    scale: bool = option(False, "Repeat at three model sizes, to see whether the gain lasts.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(StudyOptions, _SizeOptions, ModelOption, TrackOptions):
     idea: IdeaLike | Sequence[IdeaLike] = field(kw_only=False)
     track: TrackLike | Sequence[TrackLike] | None = option(
-        None, f"Repeat it for several. {_TRACK}", multiple=True
+        None, f"May be given several times. {_TRACK}", multiple=True
     )
     metric: str | None = option(
         None, "Tune and judge by this, in place of the track's own score.", choices=_METRICS
     )
     recipe: RecipeName = option(
-        RECIPES[0], "plain tunes only the rate and the decay: a weaker baseline.", choices=RECIPES
+        RECIPES[0],
+        "plain tunes only the learning rate and weight decay, so the baseline is weaker.",
+        choices=RECIPES,
     )
     protocol: ProtocolName = option(
-        FAIR.name, "classic follows bench_version 1, whose wins do not count.", choices=FOR_IDEAS
+        FAIR.name,
+        "classic is the common practice: three learning rates and 8 seeds. Its wins do not count.",
+        choices=FOR_IDEAS,
     )
-    confirm: bool = option(False, "Use seeds that no stored study has used.", affects_result=False)
-    force: bool = option(False, "Run stage 2 even if a toy check fails.")
-    engine: Engine = option("auto", "Train trials one by one, or as a stack.", choices=_ENGINES)
+    confirm: bool = option(
+        False, "Check a result on seeds that no stored study has used.", affects_result=False
+    )
+    force: bool = option(False, "Go on even if one of the idea's toy checks fails.")
+    engine: Engine = option(
+        "auto", "loop trains one run at a time, and stacked many at once.", choices=_ENGINES
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,10 +18,12 @@ FEWEST_RUNS = 20
 @dataclass(frozen=True, kw_only=True)
 class _Commands(Options):
     edit: str | Sequence[str] = option(
-        REQUIRED, "Makes one change to the code in its folder. It may be an agent.", metavar="CMD"
+        REQUIRED,
+        "A command, such as an agent, that makes one edit to the code in its folder.",
+        metavar="CMD",
     )
     train: str | Sequence[str] = option(
-        REQUIRED, "Trains with {seed}, and gives the score.", metavar="CMD"
+        REQUIRED, "A command that trains with {seed}, and prints the score.", metavar="CMD"
     )
 
 
@@ -29,17 +31,17 @@ class _Commands(Options):
 class LoopOptions(StoreOption, WorkerOptions, SeedOption, BudgetOption, ProgramOptions, _Commands):
     metric: str = option(REQUIRED, "The score to improve.", metavar="NAME")
     tune_on: str | None = option(
-        None, "The score to keep edits by, if only the morning may read --metric.", metavar="NAME"
+        None, "Keep edits by this score, and save --metric for the final test.", metavar="NAME"
     )
     budget: int | str | None = option(
         100,
-        "The runs, as 100, or the time, as 8h, of night and morning.",
+        "How much to spend in all: training runs, as 100, or a time, as 8h.",
         metavar="RUNS|TIME",
         type=str,
     )
-    morning: str = option("30%", "The morning's share of the budget.", metavar="SHARE")
+    morning: str = option("30%", "The share of the budget for the final test.", metavar="SHARE")
     margin: str | float | None = option(
-        None, "The smallest gain that counts in the morning, as 2%."
+        None, "The smallest gain that counts in the final test, as 2%."
     )
     edit_timeout: float = option(3600.0, "End an edit that takes longer.", metavar="SECONDS")
 

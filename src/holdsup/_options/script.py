@@ -21,23 +21,23 @@ _TIME_MARGIN = "5%"  # Smaller gaps in time come and go with the machine.
 @dataclass(frozen=True, kw_only=True)
 class _Programs(Options):
     baseline: Given = option(
-        REQUIRED, "With {seed}, each {knob}, and perhaps {out}.", metavar="CMD"
+        REQUIRED,
+        "The baseline's command. holdsup fills in {seed}, each knob's {NAME}, and a folder {out}.",
+        metavar="CMD",
     )
-    idea: Given | None = option(
-        None, "The same, for the idea.  [default: --baseline]", metavar="CMD"
-    )
+    idea: Given | None = option(None, "The idea's command.  [default: --baseline]", metavar="CMD")
     baseline_rev: str | None = option(None, "Run the baseline at this git revision.", metavar="REV")
-    idea_rev: str | None = option(None, "The same, for the idea.", metavar="REV")
+    idea_rev: str | None = option(None, "Run the idea at this git revision.", metavar="REV")
     knobs: Sequence[str] | Mapping[str, object] = option(
         (),
-        "To tune: NAME=DEFAULT:LOW:HIGH, or a list, NAME=A,B,C.",
+        "A hyperparameter to tune, as NAME=DEFAULT:LOW:HIGH or NAME=A,B,C.",
         spelling="--knob",
         multiple=True,
         metavar="NAME=SPEC",
     )
     guards: str | Sequence[str] | Mapping[str, str | float] = option(
         (),
-        "A further score that must be no worse, as val_loss:1%.",
+        "Another score that may worsen by at most its margin, as val_loss:1%.",
         spelling="--guard",
         multiple=True,
         metavar="NAME:MARGIN",
@@ -48,23 +48,30 @@ class _Programs(Options):
 class ProgramOptions(Options):
     """How a program is run and scored, for `script` and for `loop`."""
 
-    metric: str = option(REQUIRED, "The score to judge. Every run has wall_time.", metavar="NAME")
-    tune_on: str | None = option(None, "The score to choose settings by.", metavar="NAME")
+    metric: str = option(
+        REQUIRED, "The score to compare. wall_time is always available.", metavar="NAME"
+    )
+    tune_on: str | None = option(
+        None, "The score to tune by, such as a validation loss.", metavar="NAME"
+    )
     scores: str | Path | None = option(
         None, "Read scores from {out}, or a file in it, and not from the output.", metavar="PATH"
     )
-    name: str | None = option(None, "What is trained, for the report.  [default: the program]")
+    name: str | None = option(None, "A name for the task, in the report.  [default: the program]")
     higher_is_better: bool | None = option(
         None, "Which way the metric improves.", spelling="--higher-is-better/--lower-is-better"
     )
     share: Paths = option(
         (),
-        "Let both arms read and change this file or folder of yours, in place of a copy.",
+        "Let both programs use this file or folder itself, and not a copy of it.",
         multiple=True,
         metavar="PATH",
     )
     exclude: Paths = option(
-        (), "Leave this ignored path out of checkouts.", multiple=True, metavar="PATH"
+        (),
+        "Do not copy this git-ignored path into a revision's checkout.",
+        multiple=True,
+        metavar="PATH",
     )
     protect: Paths = option(
         (), "Discard an edit that changes this file or folder.", multiple=True, metavar="PATH"
@@ -83,7 +90,9 @@ class ProgramOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class ScriptOptions(StudyOptions, ProgramOptions, _Programs):
     protocol: str = option(
-        FAIR.name, "climb and screen only keep or discard an edit.", choices=FOR_PROGRAMS
+        FAIR.name,
+        "climb and screen take a few runs to keep or discard an edit, and give no verdict.",
+        choices=FOR_PROGRAMS,
     )
 
     def __post_init__(self) -> None:

@@ -19,7 +19,10 @@ _DISPLAYS = "text", "json", "none"
 @dataclass(frozen=True, kw_only=True)
 class StoreOption(Options):
     store: str | Path = option(
-        DEFAULT_STORE, "Where results are kept.", metavar="DIR", affects_result=False
+        DEFAULT_STORE,
+        "The folder that keeps runs and reports.",
+        metavar="DIR",
+        affects_result=False,
     )
 
 
@@ -27,12 +30,16 @@ class StoreOption(Options):
 class WorkerOptions(Options):
     workers: int | None = option(
         None,
-        "Worker processes; 0 runs in this one.  [default: one per core]",
+        "How many processes train at once. 0 trains in this one.  [default: one per core]",
         type=int,
         affects_result=False,
     )
     trial_timeout: float | None = option(
-        None, "End a trial that takes longer.", type=float, metavar="SECONDS", affects_result=False
+        None,
+        "End a training run that takes longer.",
+        type=float,
+        metavar="SECONDS",
+        affects_result=False,
     )
 
     def __post_init__(self) -> None:
@@ -50,7 +57,9 @@ class WorkerOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class BudgetOption(Options):
     budget: int | str | None = option(
-        None, "The most runs, as 40, or about the most time, as 2h.", metavar="RUNS|TIME"
+        None,
+        "How much to spend at most: training runs, as 40, or roughly a time, as 2h.",
+        metavar="RUNS|TIME",
     )
     progress: bool | str = option(
         "text",
@@ -74,31 +83,39 @@ class BudgetOption(Options):
 @dataclass(frozen=True, kw_only=True)
 class RaceOptions(Options):
     margin: str | float | None = option(
-        None, "The smallest gain that counts: 2% of the baseline's mean, or 0.02 in units."
+        None,
+        "The smallest gain that counts: a share of the baseline's score, as 2%, or "
+        "0.02 in the metric's units.",
     )
     max_seeds: int | None = option(
         None,
-        "The most pairs of runs to judge by.  [default: 1024]",
+        "The most seeds to compare the idea and the baseline on.  [default: 1024]",
         type=int,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SeedOption(Options):
-    seed: int = option(0, "The seed behind all others.")
+    seed: int = option(0, "The study's seed, from which those of all its runs are derived.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions(StoreOption, WorkerOptions, BudgetOption, SeedOption, RaceOptions):
     cluster: str | None = option(
-        None, "tcp://HOST:PORT for Dask, or slurm[:KEY=VALUE,...].", affects_result=False
+        None,
+        "Train on a cluster: tcp://HOST:PORT for Dask, or slurm[:KEY=VALUE,...].",
+        affects_result=False,
     )
     no_worse: bool = option(
-        False, "Ask whether the idea is no worse, not better. --require no_worse implies this."
+        False, "Test only that the idea is not worse. --require no_worse implies this."
     )
-    ablate: bool = option(False, "Then take each part of the idea away, to see what it adds.")
-    fresh: bool = option(False, "Use no run that is in the store.", affects_result=False)
-    dry_run: bool = option(False, "Only show the plan.", affects_result=False)
+    ablate: bool = option(False, "Afterwards, remove each part of the idea to see what it adds.")
+    fresh: bool = option(
+        False, "Train every run again, even if it is stored.", affects_result=False
+    )
+    dry_run: bool = option(
+        False, "Show how many runs the study would take, and stop.", affects_result=False
+    )
 
     def rules_under(self, protocol: Protocol, default_margin: str | float) -> Rules:
         margin = default_margin if self.margin is None else self.margin

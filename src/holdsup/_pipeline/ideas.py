@@ -110,7 +110,7 @@ class IdeaSubject(Subject):
         first = self.options.rules().first_tuning_seed
         seeds = range(first, first + _TIMED_STACK)
         arms = [self.preflight.arms[key] for key in ("baseline", "idea")]
-        self.runner.begin("Timing the first runs", 2)
+        self.runner.begin("Measuring how long a run takes, to plan the budget", 2)
         timed = self.runner.train(
             [at_defaults(arm.spec, seeds if arm.stacking else seeds[:1]) for arm in arms]
         )
@@ -229,11 +229,11 @@ def _slow_arms(preflight: Preflight, spec: StudySpec, workers: int) -> Iterator[
             time += ", if the idea wins"
         why, cure = "", f"add --workers or lower --budget from {spec.budget.runs}"
         if arm.loop_reason:
-            why = f" on the slower loop, as {arm.loop_reason}"
-            cure = f"let it stack (docs/speed.md), {cure}"
+            why = f", and trains one run at a time, as {arm.loop_reason}"
+            cure = f"let it train many runs at once (docs/speed.md), {cure}"
         yield (
-            f"{arm.spec.name} takes about {arm.seconds:.2g} s a run{why}. It needs {time}. "
-            f"To shorten that, {cure}."
+            f"{arm.spec.name} takes about {arm.seconds:.2g} s a run{why}. "
+            f"Its runs will take {time}. To shorten that, {cure}."
         )
 
 

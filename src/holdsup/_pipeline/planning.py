@@ -52,11 +52,11 @@ def _runs_to_expect(spec: StudySpec) -> Iterator[str]:
     fewest, most = fewest_runs(spec), spec.budget.runs
     if fewest > most:
         yield (
-            f"Trying each knob on both sides takes about {fewest} runs, so a budget of {most} "
-            "gives an estimate, and probably no verdict."
+            f"Trying a higher and a lower value of each knob takes about {fewest} runs, so a "
+            f"budget of {most} gives an estimate, and probably no verdict."
         )
     else:
-        yield f"A clear case takes {fewest} runs or a few more, and none takes over {most:,}."
+        yield f"A clear case takes {fewest} runs or a few more, and the budget allows {most:,}."
 
 
 def _smallest_gain(spec: StudySpec, track: str, earlier: Sequence[Report]) -> str:
@@ -75,7 +75,8 @@ def _smallest_gain(spec: StudySpec, track: str, earlier: Sequence[Report]) -> st
         errors = stats.detectable_errors(pairs - 1, spec.rules.level(pairs))
         gain = spec.rules.margin.at(float(baseline.mean())) + errors * sd / math.sqrt(pairs)
         return (
-            "At the noise of the last study here, the smallest gain that it would find four times "
-            f"in five is about {words.amount(gain, c, signed=False)}, if the tuning suffices."
+            "If runs are as noisy as in the last study on this track, a gain of about "
+            f"{words.amount(gain, c, signed=False)} or more would be found four times in five, "
+            "provided that the budget also suffices for tuning."
         )
-    return "The noise is not known yet, and so neither is the smallest gain that it could find."
+    return "No earlier study shows how noisy these runs are, or how small a gain could be found."

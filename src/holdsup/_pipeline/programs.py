@@ -75,7 +75,7 @@ class ProgramSubject(Subject):
         if options.dry_run:
             assert isinstance(options.limit, Time)
             return self.last_seconds or min(_ASSUMED_SECONDS, options.limit.seconds / 100)
-        self.runner.begin("Timing a run of each arm", 2)
+        self.runner.begin("Measuring how long a run takes, to plan the budget", 2)
         seeds = self.script.rules.evaluation_seeds[:1]
         timed = self.runner.train([at_defaults(arm, seeds) for arm in self.script.arms])
         return max(outcome.seconds for (outcome,) in timed)

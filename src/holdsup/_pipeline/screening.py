@@ -100,7 +100,7 @@ def judged(
 def run_the_start(script: Script, runner: ProgramRunner) -> float:
     """Run a climb's baseline before any edit is made. Returns its mean score."""
     script.protected_changes()  # A mistyped path shows now.
-    runner.begin("Running the start", START_RUNS)
+    runner.begin("Measuring the score before any edit", START_RUNS)
     (outcomes,) = runner.train([_on_the_nights_seeds(script, 0, START_RUNS)])
     screening.require_finite(outcomes)
     return finite_mean([outcome.score for outcome in outcomes])

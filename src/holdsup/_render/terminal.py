@@ -38,6 +38,7 @@ _COLOURS = {
     "discarded": "blue",
 }
 
+_ENGINES = {"stacked": "stacked, which trains many runs at once", "loop": "loop, one run at a time"}
 _UNBROKEN = "Outcome", "Verdict"
 _MOST_COMPARISONS = 8
 # A report with too many comparisons to list shows at most this many warnings with one code.
@@ -73,9 +74,11 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    columns = (Column(name, overflow="fold", no_wrap=name in _UNBROKEN) for name in header)
+    """A column whose cells are all empty is left out."""
+    names, *body = zip(*(x for x in zip(header, *rows, strict=True) if any(x[1:])), strict=True)
+    columns = (Column(name, overflow="fold", no_wrap=name in _UNBROKEN) for name in names)
     table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
+    for row in body:
         table.add_row(*map(plain, row))
     return table
 
@@ -130,7 +133,7 @@ def _papers(report: Report) -> Iterator[RenderableType]:
 
 def _studies(report: Report) -> Iterator[RenderableType]:
     if rows := [*study_rows(report), *rank_rows(report), *part_rows(report)]:
-        header = [name for name in rows[0] if any(row[name] for row in rows)]
+        header = list(rows[0])
         yield from (_table(header, ([row[name] or "" for name in header] for row in rows)), "")
 
 
@@ -144,16 +147,16 @@ def _rows(report: Report) -> Rows:
     is_long = report.kind == "compare" and len(report.comparisons) > _MOST_COMPARISONS
     if guards_of(report.comparisons):
         view = views(report)[0]
-        yield "Evidence", f"{view.runs}; the intervals are at {view.confidence}"
+        yield "Evidence", f"{view.runs}; each interval has {view.confidence} confidence"
     elif not (report.studies or is_long or report.verdict in OF_A_CLIMB):
         for view in views(report):
             yield from _comparison(view)
     if is_long:
-        yield "Effects", f"--table and --json list all {len(report.comparisons):,} comparisons"
+        yield "Effects", f"add --table or --json to see all {len(report.comparisons):,} comparisons"
     if report.speed_up and report.gate != "failed":
         yield (
             "Speed-up",
-            f"the baseline needs {words.speed_up(report.speed_up)} the steps to match it",
+            f"the baseline needs {words.speed_up(report.speed_up)} the steps to match the idea",
         )
     yield from about_parts(report)
     for trend in titled(report).trends:
@@ -201,44 +204,46 @@ def _comparison(view: ComparisonView) -> Rows:
     size = f"{view.effect}, {view.interval or 'no interval'}"
     if c.delta is None and view.has_diverged_runs:
         size = "no mean, as most runs diverged"
-    yield "Effect", f"{view.outcome}: {size}; margin {view.margin}"
+    yield "Effect", f"{view.outcome}: {size}"
     metric, (baseline, idea) = f"{c.metric}{view.on_task} ({view.direction})", view.means
     delta = number(c.delta, signed=True)
-    yield "", f"{metric}: {c.baseline} {baseline}, {c.idea} {idea}, delta {delta}"
-    evidence = view.runs + ("" if c.wins is None else f", {c.wins} won")
+    yield "", f"{metric}: {c.baseline} {baseline}, {c.idea} {idea}, difference {delta}"
+    if c.margin:
+        yield "", f"a change of less than {view.margin} (the margin) counts as none"
+    evidence = view.runs + ("" if c.wins is None else f", {c.idea} is better on {c.wins}")
     if not c.race:
-        evidence += "; an estimate, made before tuning was finished"
+        evidence += "; only an estimate, as tuning was not finished"
     elif c.test == "skewed_t" and c.p_value == 1 and c.delta:
         evidence += "; no p-value, as more tuning could close the gap"
     elif c.test:
         evidence += f"; p = {number(c.p_value, 2)}"
         if c.p_adjusted != c.p_value:
-            evidence += f", adjusted {number(c.p_adjusted, 2)}"
+            evidence += f", or {number(c.p_adjusted, 2)} corrected for multiple tests"
         evidence += f" ({view.test})"
     if c.p_permutation is not None:
-        evidence += f"; by permutation {number(c.p_permutation, 2)}"
+        evidence += f"; a permutation test gives p = {number(c.p_permutation, 2)}"
     yield "", evidence
     if view.state == "helps" and c.looks > 1:
-        yield "", "a study stops once the margin is cleared, so this gain may be a little too large"
+        yield "", "the study stopped as soon as the gain was clear, so it may overstate it a little"
     if c.rows_interval:
-        yield "", f"over test rows: {view.span_over_rows}"
+        yield "", f"allowing for the choice of test rows, the interval is {view.span_over_rows}"
 
 
 def _checks(report: Report) -> Rows:
     if report.gate == "absent":
-        yield "Gate", "absent: no toy checks"
+        yield "Toy checks", "none: the idea has no `toy` method to test it on a known answer"
     elif report.gate:
         passed = sum(check.passed for check in report.checks)
-        yield "Gate", f"{report.gate}: {passed} of {len(report.checks)} toy checks passed"
+        yield "Toy checks", f"{passed} of {len(report.checks)} passed"
     yield from _each(c for c in report.checks if report.kind == "check" or not c.passed)
     if report.mechanism == "absent":
-        yield "Mechanism", "absent: no signature was measured"
+        yield "Mechanism", "not tested: no `signature` checks were run on the trained models"
     elif report.mechanism:
         yield "Mechanism", spaced(report.mechanism)
         for name, (passed, measured) in tally(report.signature).items():
             yield "", f"{name}: passed on {passed} of {plural(measured, 'seed')}"
     elif report.signature:
-        yield "Signature", "on one untuned run: a hint, and no reason to loosen a bound"
+        yield "Mechanism", "checked on one untuned run only, so do not loosen a bound to pass"
         yield from _each(report.signature)
     controls = [arm.name for arm in report.arms if arm.role == "control"]
     if report.kind == "check" and controls:
@@ -273,12 +278,11 @@ def _arms(report: Report) -> Rows:
     if shown := [f"{a.name} {a.accuracy:.1%}" for a in arms.values() if a.accuracy is not None]:
         yield "Accuracy", ", ".join(shown)
     looped = [
-        f"the slower loop for {a.name}, as {a.engine_reason}"
+        f"{a.name} trained one run at a time, which is slower, as {a.engine_reason}"
         for a in report.arms
         if a.engine_reason
     ]
     if engines := {arm.engine for arm in report.arms if arm.engine}:
         if looped and "stacked" in engines:
-            looped.append("stacked for the rest")
-        plainly = "stacked: many trials as one" if "stacked" in engines else "loop"
-        yield "Engine", "; ".join(looped) or plainly
+            looped.append("the other arms trained many runs at once")
+        yield "Engine", "; ".join(looped) or _ENGINES["stacked" if "stacked" in engines else "loop"]

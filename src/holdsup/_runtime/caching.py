@@ -94,7 +94,7 @@ class CachingRunner(ABC):
             return True
         name, again, sides = stored[0][0].scopes[-1], [], set[bool]()
         scope = self._scope(name)
-        self._meter.note(f"Replaying a stored run of {request.arm.name}")
+        self._meter.note(f"Repeating one stored run of {request.arm.name}, to check its score")
         for job, old in stored[:_MOST_REPLAYS]:
             shift = _shift(new := self._run_one(job), old)
             new[0].seconds = old[0].seconds  # Keep the time that a plan was made from.
@@ -109,7 +109,7 @@ class CachingRunner(ABC):
             may_repeat = len(again) == 1 and scope.replayed != _VARIES
             is_exact = may_repeat and abs(shift) > _JITTER * abs(_shift(self._run_one(job), new))
             if is_exact or len(again) == _MOST_REPLAYS:
-                self._meter.note("Its score has changed, so no stored run of it is used")
+                self._meter.note("The score has changed, so its stored runs will be trained again")
                 scope.renew()
                 break
         # The replays replace the stored runs. If they were too few to tell, the next request
@@ -121,7 +121,7 @@ class CachingRunner(ABC):
 
     def note_reuse(self) -> None:
         if reused := sum(self._reused.values()):
-            self._meter.note(f"{plural(reused, 'run')} came from the store. --fresh uses none.")
+            self._meter.note(f"{plural(reused, 'run')} came from the store. --fresh trains anew.")
 
     def _needs_replay(self, request: Request) -> bool:
         return True
@@ -192,7 +192,7 @@ class CachingRunner(ABC):
             return None
         with suppress(ValueError, HoldsupError):
             return parse(text)
-        self._meter.note("A stored trial is damaged, and is trained again")
+        self._meter.note("A stored run is damaged, so it will be trained again")
         self._store.drop_result(key)
         return None
 

@@ -95,7 +95,7 @@ class ProgramRunner(CachingRunner):
         untimed = [pair for pair in pairs if not self._store.result(self._key_of_times(*pair))]
         wanted = untimed[: max(at_least - len(pairs) + len(untimed), 0)]
         if wanted:
-            self._meter.note("Timing both arms together, as some runs came from the store")
+            self._meter.note("Running both programs side by side, to compare their speed")
             for _ in self._run([job for pair in wanted for job in pair]):
                 pass
         stored = (self._store.result(self._key_of_times(*pair)) for pair in pairs)
