@@ -73,11 +73,20 @@ def test_a_report_serves_only_its_own_idea_and_its_knobs_serve_any(write, write_
         holdsup.train("baseline", **given)
     with pytest.raises(holdsup.HoldsupError, match=r"holdsup\.train\(Idea, setting=report\)"):
         holdsup.Idea(**report.arms[0].knobs)
-    with pytest.raises(holdsup.HoldsupError, match="Pass it as track="):
+    with pytest.raises(holdsup.HoldsupError, match="Pass Tiny as track="):
         holdsup.train(idea, setting=report.model_copy(update={"command": None}))
     write_idea(NOISY.replace("randn", "rand"))
     with pytest.warns(UserWarning, match="idea.py has changed since the report"):
         holdsup.train(idea, setting=report)
+
+
+def test_a_class_is_trained_on_the_file_that_its_report_names(write):
+    class Plain(holdsup.Idea):
+        weight_decay = 0.0
+
+    report = holdsup.run(Plain, track="tiny.py", engine="loop", recipe="plain", **SMALL)
+    main, model = report.comparisons[0], holdsup.train(Plain, setting=report)
+    assert score_of(model, main.seeds[0], track="tiny.py") == main.idea_scores[0]
 
 
 def test_the_callers_generators_and_threads_are_left_alone(write_idea):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,15 +67,15 @@ def train(
     chosen = _choices_of(report, track) if report else {}
     chosen |= {name: x for name, x in (given | {"size": size}).items() if x is not None}
     size, options = chosen.pop("size", None), RunOptions(idea, device=device, **chosen)
-    loaded = LoadedStudy(setup_of(options, size))
+    setup = setup_of(options, size)
+    if report and report.design and options.track is None:  # It may be the idea's own track.
+        wanted = report.design.track
+        if LoadedStudy(replace(setup, model=None, size=None)).track_name != wanted:
+            raise HoldsupError(f"The report names no file for its track. Pass {wanted} as track=.")
+    loaded = LoadedStudy(setup)
     knobs = setting if isinstance(setting, Mapping) else {}
-    if report and report.design:
+    if report:
         knobs = _setting_in(report, loaded.idea)
-        if track is None and loaded.track_name != report.design.track:
-            raise HoldsupError(
-                f"The report is about the track {report.design.track}, and does not say where "
-                "that is. Pass it as track=."
-            )
     first_seed = options.rules().evaluation_seeds[0]
     return trained_model(loaded, knobs, first_seed if seed is None else seed)
 
@@ -110,12 +112,20 @@ def _choices_of(report: Report, track: TrackLike | None) -> dict[str, Any]:
     if is_built_in:
         return choices | {"track": design.track}
     # Only the report's command names the file of a user's track.
-    flags = list(pairwise(words_of(report.command or "")))
+    flags = _flags_of(report.command or "")
     for name in ("track", "target", "task"):
         values = [value for flag, value in flags if flag == f"--{name}"]
         if len(values) == 1:
             choices[name] = values[0]
     return choices
+
+
+def _flags_of(command: str) -> list[tuple[str, object]]:
+    """The flags and their values. If a class was passed, the command is a call in Python."""
+    if not command.startswith("holdsup.run("):
+        return list(pairwise(words_of(command)))
+    keywords = (node for node in ast.walk(ast.parse(command)) if isinstance(node, ast.keyword))
+    return [(f"--{x.arg}", x.value.value) for x in keywords if isinstance(x.value, ast.Constant)]
 
 
 def _setting_in(report: Report, arm: LoadedArm) -> Mapping[str, Value]:
