@@ -19,7 +19,7 @@ from holdsup._protocol.rules import VERDICTS
 @delivery.as_json
 @delivery.require(VERDICTS)
 def loop_command(as_json: bool, require: list[str] | None, **arguments: Any) -> None:
-    """Let an agent edit your code all night, then test how much it really gained.
+    """Let an agent edit code all night, then test what it gained.
 
     The edit command runs with your rights, in a folder of its own. It gets what was tried so far on
     standard input, and in the file {history}. Kept edits go on the branch holdsup/loop. The same
@@ -39,7 +39,7 @@ def skill_command() -> None:
 @flags(ResearchOptions)
 @delivery.as_json
 def research_command(as_json: bool, **arguments: Any) -> None:
-    """Have an agent test the ideas in papers, and publish the verdicts.
+    """Have an agent test papers' ideas, and publish the verdicts.
 
     PAPER is a text, Markdown, LaTeX or PDF file, a folder of them, or an arXiv id. The agent runs
     with your rights, and its code in a sandbox. A failure does not stop the rest, and the same

@@ -75,7 +75,7 @@ def run_command(layout: str, **arguments: Any) -> None:
 @flags(StoreOption)
 @delivery.as_json
 def list_command(store: str, as_json: bool) -> None:
-    """List the built-in tasks and ideas, and your studies, finished or not."""
+    """List the built-in tasks and ideas, and your studies."""
     from holdsup._commands.list import list_all
     from holdsup._render.terminal import show_table
     from holdsup._view.interim import about_unfinished
@@ -114,7 +114,7 @@ def list_command(store: str, as_json: bool) -> None:
 @delivery.for_a_paper
 @delivery.output_flags([*VERDICTS, "kept"])
 def script_command(**arguments: Any) -> None:
-    """Compare two commands, or two git revisions, of your own training program.
+    """Compare two commands or git revisions of your own program.
 
     The program prints its scores as `name=value`, as `name: value` or in a JSON line. Or it
     writes them into the folder {out}, and --scores names that.
