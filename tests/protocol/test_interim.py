@@ -41,6 +41,7 @@ def test_the_gap_has_the_right_sign_before_and_after_the_first_look(world, highe
     _, told = watched(world(baseline=scores(1), idea=scores(0.9)), runs=60, higher=higher)
     before_a_look = next(x for x in told if x.waiting_for == "seeds")
     assert before_a_look.gap.pairs == 0 < told[-1].gap.pairs
+    assert "give or take" in so_far(before_a_look)[3]
     for interim in before_a_look, told[-1]:
         assert interim.gap.gain == pytest.approx(-0.1 if higher else 0.1, abs=0.03)
         heading, *lines = so_far(interim)

@@ -26,6 +26,8 @@ class Gap(Model):
     pairs: int = 0
     """The seeds on which it was measured, on test data. 0 if the tuning runs only suggest it."""
     at_earlier_settings: bool = False
+    sd: Number = None
+    """Of a gain that the tuning runs suggest."""
 
 
 class Interim(Model):
@@ -63,4 +65,4 @@ def measured_gap(look: Comparison, at_earlier_settings: bool) -> Gap:
 
 def suggested_gap(rival: Tuner, idea: Tuner) -> Gap | None:
     lead = lead_before_a_race(rival, idea)
-    return Gap(gain=lead.mean, rival_score=rival.score()) if lead else None
+    return Gap(gain=lead.mean, rival_score=rival.score(), sd=lead.sd) if lead else None

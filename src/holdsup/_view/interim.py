@@ -6,7 +6,7 @@ from pathlib import Path
 from holdsup._api.knob import setting_text
 from holdsup._history.unfinished import Unfinished
 from holdsup._protocol.facts import track_label
-from holdsup._protocol.interim import BestSetting, Interim
+from holdsup._protocol.interim import BestSetting, Gap, Interim
 from holdsup._text import number, plural
 
 
@@ -30,19 +30,24 @@ def _setting(best: BestSetting) -> str:
 def _gap(interim: Interim) -> str:
     gap, idea, rival = interim.gap, interim.idea.arm, interim.rival.arm
     assert gap
-    evidence = "by an estimate from the tuning runs"
-    if gap.pairs:
-        evidence = f"in {interim.metric}, over {plural(gap.pairs, 'seed')}"
-    if gap.at_earlier_settings:
-        evidence += " at earlier settings"
     if gap.gain is None:
         return "unknown, as most runs of one arm diverged"
+    evidence = f"in {interim.metric}, over {plural(gap.pairs, 'seed')}"
+    if not gap.pairs:
+        evidence = f"in tuning, give or take {_amount(gap.sd or 0, gap)}"
+    if gap.at_earlier_settings:
+        evidence += " at earlier settings"
     if not gap.gain:
         return f"{idea} is level with {rival} {evidence}"
-    size = number(abs(gap.gain), 2)
-    if gap.rival_score:
-        size = f"{number(100 * abs(gap.gain / gap.rival_score), 2)}%"
-    return f"{idea} is {size} {'better' if gap.gain > 0 else 'worse'} than {rival} {evidence}"
+    way = "better" if gap.gain > 0 else "worse"
+    return f"{idea} is {_amount(gap.gain, gap)} {way} than {rival} {evidence}"
+
+
+def _amount(size: float, gap: Gap) -> str:
+    """As a share of the rival's score, where that has one."""
+    if not gap.rival_score:
+        return number(abs(size), 2)
+    return f"{number(100 * abs(size / gap.rival_score), 2)}%"
 
 
 def _question(interim: Interim) -> str:
