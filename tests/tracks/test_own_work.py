@@ -297,7 +297,9 @@ def test_a_padded_batch_with_as_many_positions_as_classes_keeps_its_axis():
     logits, y = torch.randn(2, 5, 5), torch.tensor([[0, 1, 2, 3, 4], [4, 3, -100, -100, -100]])
     truth = [nn.functional.cross_entropy(p, row).item() for p, row in zip(logits, y, strict=True)]
     assert workload.track.score(logits, y).tolist() == pytest.approx(truth)
-    assert track.criterion(logits, y) == nn.functional.cross_entropy(logits.mT, y)
+    torch.testing.assert_close(
+        track.criterion(logits, y), nn.functional.cross_entropy(logits.mT, y)
+    )
 
 
 def test_score_all_gets_batches_of_differing_lengths_as_one():

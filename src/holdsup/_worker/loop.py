@@ -8,8 +8,10 @@ from itertools import islice
 from holdsup._api.idea import Batch
 from holdsup._protocol.trial import Outcome, Trial
 from holdsup._worker.devices import clock
+from holdsup._worker.fused_adam import update_fused
 from holdsup._worker.state import TrainConfig, TrainState
 from holdsup._worker.streams import seed_globals
+from holdsup._worker.torch_private import before_adam
 
 
 def train_one(config: TrainConfig, trial: Trial) -> Outcome:
@@ -23,7 +25,7 @@ def run_steps(state: TrainState) -> float:
     state.start(state.batch(state.data.train))
     seed_globals(state.trial.seed, "training", state.workload.device)
     start = clock(state.workload.device)
-    with stepping():
+    with stepping(), before_adam(update_fused):
         try:
             for step, batch in enumerate(batches(state)):
                 state.take_step(step, batch)

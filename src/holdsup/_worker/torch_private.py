@@ -81,6 +81,20 @@ def foreach(name: str, *arguments: Any) -> Any:
     return getattr(torch, f"_foreach_{name}")(*arguments)
 
 
+def fused_adam(
+    weights: list[Tensor],
+    grads: list[Tensor],
+    means: list[Tensor],
+    squares: list[Tensor],
+    counts: list[Tensor],
+    group: dict[str, Any],
+) -> None:
+    kernel = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+    options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+    beta1, beta2 = group["betas"]
+    kernel(weights, grads, means, squares, [], counts, beta1=beta1, beta2=beta2, **options)
+
+
 def spare_the_compiler() -> None:
     """Unwrap the optimizers' methods, so that they do not import torch's compiler.
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from holdsup._api.recipe import TINY_NORM
+from holdsup._worker.fused_adam import is_plain_adam
 from holdsup._worker.stacked.trials import whole
 from holdsup._worker.torch_private import (
     foreach,
@@ -22,8 +23,6 @@ from holdsup._worker.torch_private import (
     unwrap,
     without_rules,
 )
-
-_UNUSUAL = "amsgrad", "maximize", "capturable", "differentiable"
 
 
 def clip_at_once(plainly: Callable[..., None], weights: list[Tensor], limit: Any) -> None:
@@ -48,11 +47,9 @@ def update_at_once(optimizer: Optimizer, group: dict[str, Any]) -> bool:
 
     Return False to leave the update to torch, as for the first step or an option such as amsgrad.
     """
-    if type(optimizer) not in (torch.optim.Adam, torch.optim.AdamW):
-        return False  # a subclass's `step` may treat the group differently
-    numbers = group["lr"], *group["betas"], group["weight_decay"], group["eps"]
-    if any(map(group.get, _UNUSUAL)) or any(isinstance(x, Tensor) for x in numbers):
+    if not is_plain_adam(optimizer, group):
         return False
+    numbers = group["lr"], *group["betas"], group["weight_decay"], group["eps"]
     with without_rules():
         trained = [p for p in group["params"] if stack_dim(p) or unwrap(p).grad is not None]
         states = [optimizer.state.get(p, {}) for p in trained]
