@@ -2,26 +2,32 @@
 
 python benchmarks/headroom.py [TRACK ...]
 
-Each search starts from the recipe's own defaults. The best setting found here becomes a new track's
-`_recipe_start`. Many settings score alike, so a rerun may find another: change a track's start only
-for a better score.
+Each search starts from the recipe's own defaults, and takes up to half the track's budget. The best
+setting found here becomes a new track's `_recipe_start`. Many settings score alike, so a rerun may
+find another: change a track's start only for a better score.
 """
 
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 import torch
 from common import Results, built_in, table
 
-import holdsup
 from holdsup._api.knob import setting_text
+from holdsup._options.ideas import RunOptions
+from holdsup._pipeline.ideas import IdeaSubject
+from holdsup._pipeline.planning import plan_for
+from holdsup._protocol.arm import ArmState
+from holdsup._protocol.trial import carry_out
+from holdsup._runtime.bench import Bench
+from holdsup._runtime.workers import idea_workers
 from holdsup._tracks import TRACKS
 from holdsup._tracks.friedman import Friedman
 from holdsup._worker.workload import Workload
 
 FLOORS = {"tabular": Friedman.DEVIATION**-2, "tabular-raw": 1, "dynamics": 0, "sequence": 0}
 SEEDS = 8
-BUDGETS = {"text": 1200}  # four times the track's default budget
 
 
 def untrained(name, model):
@@ -39,16 +45,16 @@ def unstarted(name):
 
 
 def row(name, model):
-    # Racing the baseline against itself tunes it once, and ends after the first 8 pairs.
-    report = holdsup.run(
-        "baseline",
-        track=unstarted(name),
-        model=model,
-        budget=BUDGETS.get(name),
-        store=".holdsup/headroom",
-        progress=False,
+    options = RunOptions(
+        "baseline", track=unstarted(name), model=model, store=".holdsup/headroom", progress=False
     )
-    scores, arm = report.comparisons[0].baseline_scores, report.arms[0]
+    with ExitStack() as cleanup, idea_workers(options) as workers:
+        subject = IdeaSubject(options, Bench(options, workers, cleanup))
+        spec = subject.spec(plan_for([subject]))
+        baseline = ArmState(spec.baseline, spec)
+        carry_out(baseline.tuner.tune(spec.budget.runs // 2), subject.runner)
+        carry_out(baseline.evaluate(SEEDS), subject.runner)
+    scores, arm = [x.score for x in baseline.evaluation.outcomes], baseline.summary()
     accuracy = f" ({arm.accuracy:.0%} right)" if arm.accuracy else ""
     return [
         f"`{name}`, `{model}`",
