@@ -34,7 +34,7 @@ from holdsup._worker.messages import PreflightOptions
 
 IDEAS = Path(__file__).with_name("decoy_ideas.py")
 FIRST_SEED = 3000  # the protocol was developed on seeds below this
-REAL_GAIN = {"tabular": 0.05, "dynamics": 0.25, "vision": 0.25, "text": 0.02}
+REAL_GAIN = {"tabular": 0.05, "dynamics": 0.25, "vision": 0.25, "digits": 0.25, "text": 0.02}
 RATES = "Rate119", "Rate168", "Rate476", "Rate042"
 DISGUISED = "Rate168", "Decay", "Warmup", "Clip", "Beta2", "Beta1"
 
@@ -153,6 +153,7 @@ FULL_RUN = {
     "tabular": (40, list(CASES)),
     "dynamics": (6, ON_ANY_TRACK),
     "vision": (7, ON_ANY_TRACK),
+    "digits": (7, ON_ANY_TRACK),
     "text": (6, ["rate", "decay", "warmup", "clip", "beta"]),
 }
 
@@ -203,7 +204,7 @@ def options_for(name, track, seed, folder):
     if name == "twins":
         path, other = twin_table(seed, folder), f"{IDEAS}:OtherTwin"
         options = replace(options, track=path, target="y", baseline=other)
-    return replace(options, seed=seed if name == "twins" or track == "vision" else 0)
+    return replace(options, seed=seed if name == "twins" or track == "digits" else 0)
 
 
 def conduct(case, track, options, seeds, executor):

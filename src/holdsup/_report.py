@@ -97,6 +97,8 @@ class Design(Model):
     """Where and under which rules a study ran."""
 
     track: str
+    track_version: int = 1
+    """A built-in track gets a new version when it changes. Studies of two are never compared."""
     model: str | None = None
     protocol: ProtocolName
     revision: int = 1

@@ -56,6 +56,13 @@ def test_the_model_scores_as_the_reports_run_did(where, how, rounding, write, wr
         assert found == pytest.approx(expected, rel=rounding, abs=0) and not model.training
 
 
+def test_a_setting_from_another_version_of_the_track_is_refused(write_idea):
+    report = holdsup.run(idea := write_idea(NOISY), track="tiny.py", engine="loop", **SMALL)
+    report.design.track_version = 2
+    with pytest.raises(holdsup.HoldsupError, match="tuned on version 2 of"):
+        holdsup.train(idea, setting=report)
+
+
 def test_a_report_serves_only_its_own_idea_and_its_knobs_serve_any(write, write_idea):
     report = holdsup.run(idea := write_idea(NOISY), track="tiny.py", engine="loop", **SMALL)
     main, knobs = report.comparisons[0], report.arms[1].knobs

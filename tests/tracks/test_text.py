@@ -12,6 +12,7 @@ from holdsup._tracks.friedman import Friedman
 from holdsup._tracks.text import CONTEXT, Text
 from holdsup._worker.causality import check_causal
 from holdsup._worker.cost import cost_of
+from holdsup._worker.loop import train_one
 from holdsup._worker.state import TrainConfig
 from holdsup._worker.workload import Workload
 
@@ -22,13 +23,28 @@ def corpus(write):
     return write("corpus.txt", "A " + " ".join(words))
 
 
-def test_no_block_serves_two_splits_and_targets_are_the_next_bytes():
-    text = b"".join(bytes([block, block + 100]) * 2000 for block in range(40))
-    splits = Workload(Text(text)).splits(0).parts
-    train, validation, test = ({*(x % 40).flatten().tolist()} for x, _ in splits)
-    assert (validation, test) == ({3, 13, 23, 33}, {8, 18, 28, 38})
-    assert train == {*range(40)} - validation - test
-    assert all(x[:, 1:].equal(y[:, :-1]) and ((x - y).abs() == 40).all() for x, y in splits)
+@pytest.fixture
+def striped():
+    """200 blocks, each of two bytes in turn. Token ids modulo 10 tell which split a block is in."""
+    return Text(b"".join(bytes([k % 100, k % 100 + 100]) * 1000 for k in range(200)))
+
+
+def test_no_block_serves_two_splits_and_targets_are_the_next_bytes(striped):
+    splits = Workload(striped).splits(0).parts
+    train, validation, test = ({*(x % 10).flatten().tolist()} for x, _ in splits)
+    assert (validation, test) == ({3}, {8})
+    assert train == {*range(10)} - validation - test
+    assert all(x[:, 1:].equal(y[:, :-1]) and ((x - y).abs() == 100).all() for x, y in splits)
+
+
+def test_the_windows_of_one_block_count_as_one_observation(striped):
+    workload = Workload(striped)
+    x, _ = workload.splits(0).test
+    assert (x[:, 0] % 100).equal((10 * workload.test_groups + 8) % 100)
+    config = TrainConfig(workload, holdsup.Idea(), stop_after=1)
+    outcome = train_one(config, Trial({}, 0, "evaluation"))
+    assert len(outcome.rows) == 20
+    assert sum(outcome.rows) / 20 == pytest.approx(outcome.score)
 
 
 def test_a_corpus_is_the_same_however_it_was_saved(corpus, tmp_path):
@@ -69,9 +85,9 @@ class Mixing(nn.Module):
 
 
 MIXES = {
-    "the next position": (lambda x: x.roll(-1, 1) * (torch.arange(CONTEXT) < 31)[:, None], False),
+    "the next position": (lambda x: x.roll(-1, 1) * (torch.arange(CONTEXT) < 7)[:, None], False),
     "a mean over positions": (lambda x: x.mean(1, keepdim=True), False),
-    "one late position": (lambda x: x[:, -1:] * (torch.arange(CONTEXT) == 30)[:, None], False),
+    "one late position": (lambda x: x[:, -1:] * (torch.arange(CONTEXT) == 6)[:, None], False),
     "a running sum": (lambda x: x.cumsum(1), True),
     "noise": (torch.randn_like, True),
 }
@@ -97,7 +113,7 @@ def test_a_study_names_its_text_and_its_steps(corpus, examples, tmp_path):
     report = holdsup.run(examples / "muon.py", track=corpus, steps=3, budget=34, workers=0)
     size = (tmp_path / corpus).stat().st_size
     assert report.design.data.startswith(f"corpus.txt: {size:,} bytes, SHA-256 ")
-    assert report.summary.startswith("On corpus.txt in 3 steps, ")
+    assert report.summary.startswith("On corpus.txt v2 in 3 steps, ")
     assert [arm.cost.steps for arm in report.arms[:2]] == [3, 3]
     assert report.comparisons[0].baseline_mean < math.log(12)  # which guessing would reach
 

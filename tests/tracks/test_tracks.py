@@ -6,11 +6,13 @@ import pytest
 import torch
 from scipy.integrate import solve_ivp
 from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.neighbors import KNeighborsClassifier
 from torch.nn import functional as F
 
 import holdsup
 from holdsup._data.encoding import read_encoded
 from holdsup._tracks.digits import Digits
+from holdsup._tracks.drawn_digits import DrawnDigits
 from holdsup._tracks.friedman import Friedman, RawFriedman
 from holdsup._tracks.pendulum import Pendulum
 from holdsup._tracks.table import TableTrack
@@ -44,6 +46,14 @@ def test_the_pendulum_follows_its_equation():
 
         exact = solve_ivp(motion, (0, 0.05), (angle, velocity)).y[0, -1]
         assert following.item() == pytest.approx(exact, abs=0.02)  # one Euler step's error
+
+
+def test_drawn_digits_can_be_read_and_every_seed_is_tested_on_new_ones():
+    workload = Workload(DrawnDigits())
+    train, _, test = ((x.flatten(1), y) for x, y in workload.splits(0).parts)
+    assert 0.75 < KNeighborsClassifier().fit(*train).score(*test) < 0.99
+    assert workload.test_rows is None
+    assert not workload.splits(1).test.x.equal(workload.splits(0).test.x)
 
 
 def test_finite_data_sets_its_test_rows_aside_once_per_study():

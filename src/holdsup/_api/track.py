@@ -49,10 +49,14 @@ class Track:
     run_budget: int | None = None
     """The runs that a study may take. Unless it is stated, it follows from a run's FLOPs."""
 
+    _version = 1
+    """Raise it whenever a built-in track changes its scores. No two versions are ever compared."""
     _recipe_start: ClassVar[Mapping[str, float]] = {}
     """The values from which tuning starts for the recipe's knobs, other than `lr`."""
     _classic_rates = (0.0015, 0.003, 0.006)
     _predicts_next_token = False
+    _test_groups: Tensor | None = None
+    """Where `data` gives fixed test rows that are not independent, a number from 0 for each."""
     """Whether the task is next-token prediction, where no output may depend on later tokens."""
     _class_axis: int | None = None
     """The axis of a prediction that holds the classes, for when its shape is ambiguous."""

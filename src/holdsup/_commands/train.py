@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from holdsup._options.ideas import IdeaLike, TrackLike
-    from holdsup._worker.loaded import LoadedArm
+    from holdsup._worker.loaded import LoadedArm, LoadedStudy
 
 
 def train(
@@ -75,6 +75,7 @@ def train(
     loaded = LoadedStudy(setup)
     knobs = setting if isinstance(setting, Mapping) else {}
     if report:
+        _check_version(report, loaded)
         knobs = _setting_in(report, loaded.idea)
     first_seed = options.rules().evaluation_seeds[0]
     return trained_model(loaded, knobs, first_seed if seed is None else seed)
@@ -126,6 +127,16 @@ def _flags_of(command: str) -> list[tuple[str, object]]:
         return list(pairwise(words_of(command)))
     keywords = (node for node in ast.walk(ast.parse(command)) if isinstance(node, ast.keyword))
     return [(f"--{x.arg}", x.value.value) for x in keywords if isinstance(x.value, ast.Constant)]
+
+
+def _check_version(report: Report, loaded: LoadedStudy) -> None:
+    design, version = report.design, loaded.workload.track._version
+    if design and design.track == loaded.track_name and design.track_version != version:
+        raise HoldsupError(
+            f"The report was tuned on version {design.track_version} of {design.track}, and this "
+            f"holdsup has version {version}. Run the study again, or pass "
+            "setting=report.arms[1].knobs to use the old setting."
+        )
 
 
 def _setting_in(report: Report, arm: LoadedArm) -> Mapping[str, Value]:

@@ -143,6 +143,7 @@ class IdeaSubject(Subject):
             track.name,
             tuned_on=f"{spec.rules.protocol.tunes_on} {track.metric}",
             recipe=options.recipe_name,
+            track_version=track.version,
             model=track.model,
             test_rows=track.test_rows,
             device=options.device,

@@ -4,9 +4,14 @@ from holdsup._protocol.trial import BASELINE
 from holdsup._report import Design, Report, by_role, main_of
 
 
+def versioned(design: Design) -> str:
+    """The track's name, as "tabular" or "vision v2"."""
+    return design.track + (f" v{design.track_version}" if design.track_version > 1 else "")
+
+
 def track_label(design: Design) -> str:
-    """As "text at size 4", or "vision in 500 steps"."""
-    label = design.track
+    """As "tabular at size 4", or "vision v2 in 500 steps". Only studies of one label compete."""
+    label = versioned(design)
     if design.size and design.size > 1:
         label += f" at size {design.size}"
     if design.steps:

@@ -31,6 +31,12 @@ TRACKS = {
         "predict a driven pendulum's next angle from its last steps",
     ),
     "vision": BuiltIn(
+        "drawn_digits:DrawnDigits",
+        "generated 8×8 images of digits",
+        ("cnn_tiny",),
+        "classify 8×8 images of digits",
+    ),
+    "digits": BuiltIn(
         "digits:Digits",
         "scikit-learn's 8×8 digits",
         ("cnn_tiny",),

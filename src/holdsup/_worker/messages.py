@@ -92,6 +92,7 @@ class ArmFacts:
 @dataclass(frozen=True)
 class TrackFacts:
     name: str
+    version: int
     model: str
     rows: str | None
     """A digest of the data of a track in Python."""

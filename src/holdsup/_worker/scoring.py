@@ -39,7 +39,7 @@ def scored(
 ) -> Scored:
     """Score the predictions.
 
-    Rows with the same number in `groups` are duplicates, and count as one observation.
+    Rows with the same number in `groups` are not independent, and count as one observation.
     """
     whole, kept, hits = defines(track, "score_all"), [], []
     scores: list[Tensor] = []

@@ -112,6 +112,7 @@ def track_facts(loaded: LoadedStudy, files: Iterable[str]) -> TrackFacts:
         first_step = cost_of(*baseline_run(loaded, steps=1))
     return TrackFacts(
         name=loaded.track_name,
+        version=track._version,
         model=workload.model_name,
         rows=(rows := rows_digest(loaded)),
         fingerprint=track_fingerprint(loaded, rows, files),

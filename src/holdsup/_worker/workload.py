@@ -85,9 +85,9 @@ class Workload:
 
     @cached_property
     def test_groups(self) -> Tensor | None:
-        """A group number from 0 for each test row, or None if no test rows are duplicates."""
+        """A group number from 0 for each test row, or None if all of them are independent."""
         if not self.is_split_by_study:
-            return None
+            return self.track._test_groups
         different, groups = self._groups[self.partition(0)[2]].unique(return_inverse=True)
         return groups if len(different) < len(groups) == self.test_rows else None
 

@@ -42,6 +42,13 @@ def test_which_studies_stand(study, studies, expected):
     assert all(found[s.instead].stands for s in found.values() if s.instead)
 
 
+def test_nothing_is_replaced_across_versions_of_a_track(study):
+    old, new = study("helps", track="vision"), study("hurts", track="vision")
+    new.design.track_version = 2
+    found = supersessions(map(Study, (old, new)))
+    assert {s.track: found[s].status for s in found} == {"vision": "stands", "vision v2": "stands"}
+
+
 def test_repeating_the_start_of_a_study_does_not_overturn_its_end(study):
     gains = [0.2, -0.1, 0.15, -0.05, 0.1, 0.12, -0.08, 0.11, *[0.12] * 24]
     reports = study("helps", gains=gains), study("inconclusive", gains=gains[:8])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from holdsup._protocol.facts import is_program
+from holdsup._protocol.facts import is_program, versioned
 from holdsup._protocol.rules import SIGNATURE_SEEDS
 from holdsup._protocol.verdict import tally, uncounted_work
 from holdsup._report import Comparison, Report, mains
@@ -179,7 +179,9 @@ def limitations(report: Report) -> Iterator[str]:
 
 def _study_limitations(report: Report, main: Comparison) -> Iterator[str]:
     if design := report.design:
-        where = clip(design.track, 80) + (f", {clip(design.model, 40)}" if design.model else "")
+        where = clip(versioned(design), 80) + (
+            f", {clip(design.model, 40)}" if design.model else ""
+        )
         yield f"One task was tested ({where}). Other data, models or run lengths may differ."
         if design.test_rows:
             yield (
