@@ -1,6 +1,11 @@
-"""Does --ablate name the one part of three that matters? Every study is really trained.
+"""Does `--ablate` name the one part of three that matters?
 
-python benchmarks/ablation.py [--first SEED] [--studies N]
+    python benchmarks/ablation.py [--first SEED] [--studies N]
+
+Each study trains an idea of three hooks on `tabular`, with `--budget 2000`. One hook swaps the
+activation, which lowers the loss by over a quarter. The other two only rescale the loss and the
+learning rate. Those two mostly stay `inconclusive`, because ruling out a gain takes far more runs
+than finding a large one. A part that gains only a few per cent was not tried.
 """
 
 import argparse
@@ -44,7 +49,7 @@ def main():
     parser.add_argument("--studies", type=int, default=STUDIES)
     options = parser.parse_args()
     uses = [Path(__file__).with_name("decoy_ideas.py")]
-    results = Results(__file__, "ablation.md#measurements", uses=uses, ignoring=UNMEASURED)
+    results = Results(__file__, uses=uses, ignoring=UNMEASURED)
     seeds = range(options.first, options.first + options.studies)
     found = [results.once(str(seed), effects, seed) for seed in seeds]
     outcomes, rows = ("no_gain", "hurts", "inconclusive", "untested"), []

@@ -1,10 +1,15 @@
-"""Does a verdict on `text` predict a large run's? Each idea of the atlas gets one study.
+"""Does a verdict on `text` predict a large run's?
 
-python benchmarks/atlas.py development             # or held-out, or all
-python benchmarks/atlas.py development --only muon,kron --track my_text.py
+    python benchmarks/atlas.py all    # or development, or held-out
+    python benchmarks/atlas.py development --only muon,kron --track my_text.py
 
-It writes a table, a plot and, in the store, a catalogue. Run the held-out half only on a track
-that will not be changed again.
+Each idea of [the atlas](../reference/atlas.md) gets one study against tuned AdamW, at the default
+budget and study seed. A change is in the test loss, so negative is a gain. A clear answer is one
+where large runs found a change of over 0.5%. The command also draws the plot, and leaves a
+catalogue of the studies in the store.
+
+The atlas was split in two before any study. The track was designed on the development half alone.
+Run the held-out half only on a track that will not be changed again.
 """
 
 import argparse
@@ -93,7 +98,7 @@ def main():
         Path(__file__).with_name("atlas_answers.py"),
         *filter(Path.is_file, [Path(options.track)]),
     ]
-    results = Results(__file__, "atlas.md#testing-a-track", uses=uses, ignoring=UNMEASURED)
+    results = Results(__file__, uses=uses, ignoring=UNMEASURED)
     given = {name: getattr(options, name) for name in ("track", "budget", "store", "workers")}
     where = f"{options.track} in {options.budget}"
     found = {answers[x]: results.once(f"{x} on {where}", study, x, given) for x in names}

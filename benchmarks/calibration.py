@@ -1,9 +1,16 @@
-"""Does the race err as rarely as it claims? Simulated pairs, with no margin and no regret.
+"""Does a study's test err as rarely as it claims?
 
     python benchmarks/calibration.py [STUDIES]
 
-A study here looks after every pair up to 64, and then after every eighth more. That is more often
-than a real one does, at any budget.
+Each case is 4,000 simulated sequences of pairs, with no margin and no allowance for tuning, so a
+rate's standard error is at most 0.4 points. The test looks after every pair up to 64, and then each
+time that the pairs have grown by an eighth. That is more often than any real study looks. A study
+may start its test again after more tuning, and false wins should stay under 2.5% over all those
+starts.
+
+Skewed differences (a centred exponential) exceed that, despite [the allowance for
+skew](../reference/protocol.md). Nearly half of those false wins come before 8 pairs. A margin, or
+an allowance for tuning, makes them rarer.
 """
 
 import sys
@@ -64,7 +71,7 @@ def false_wins(race, studies):
 
 def main():
     studies = int(sys.argv[1]) if sys.argv[1:] else STUDIES
-    results = Results(__file__, "evidence.md#calibration-of-the-test", ignoring=UNMEASURED)
+    results = Results(__file__, ignoring=UNMEASURED)
     with ProcessPoolExecutor() as pool:
         rows = results.each(pool, row, [(case, studies) for case in CASES])
         races = results.each(pool, false_wins, [(1 + k, studies) for k in range(RACES)])

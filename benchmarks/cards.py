@@ -1,8 +1,10 @@
-"""What cards and the catalogue cost: python benchmarks/cards.py REPORT.json [--ideas 1000]
+"""What do cards and the catalogue cost?
+
+    python benchmarks/cards.py REPORT.json [--ideas 1000]
 
 REPORT.json is a study's report, as `holdsup run IDEA --json` prints it. The catalogue is filled
 with renamed copies of it. Opening the catalogue is timed if Chromium is on PATH. The published
-table needs Chromium, 1,000 ideas and the report of examples/smooth_activation.py.
+table needs Chromium, 1,000 ideas and the report of `examples/smooth_activation.py`.
 """
 
 import argparse
@@ -107,7 +109,7 @@ def main() -> None:
     parser.add_argument("--ideas", type=int, default=IDEAS)
     arguments = parser.parse_args()
     report = Report.model_validate_json(arguments.report.read_bytes())
-    ideas, results = arguments.ideas, Results(__file__, "cards.md#cost-and-limits")
+    ideas, results = arguments.ideas, Results(__file__)
     has_chromium = shutil.which("chromium") is not None
     inputs = sha256(arguments.report.read_bytes()).hexdigest(), ideas, has_chromium
     with TemporaryDirectory() as name:

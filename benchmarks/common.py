@@ -1,5 +1,6 @@
 """What the benchmarks share: resuming, and writing their tables to docs/results/."""
 
+import ast
 import json
 import os
 import pkgutil
@@ -29,13 +30,13 @@ class Results:
     code and the machine, so a run reuses only what the same code measured on a like machine.
 
     The code is holdsup, the benchmark's `script`, this file, and the files that it also `uses`.
-    `ignoring` names packages of holdsup that cannot change a figure. `method` is the place in
-    docs/ that explains the figures.
+    `ignoring` names packages of holdsup that cannot change a figure. The script's docstring says
+    how the figures are measured, and opens the page.
     """
 
-    def __init__(self, script, method, *, uses=(), ignoring=()):
+    def __init__(self, script, *, uses=(), ignoring=()):
         script = Path(script).resolve()
-        self._name, self._method, self._ignoring = script.stem, method, ignoring
+        self._name, self._opening, self._ignoring = script.stem, opening_of(script), ignoring
         self._own_files = [script, Path(__file__).resolve(), *map(Path, uses)]
         self._code, self._machine = self._digest_of_code(), machine()
         self._commit = commit_of([PACKAGE, *self._own_files])
@@ -92,8 +93,7 @@ class Results:
         sections = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
         sections[heading] = "\n\n".join([origin, *paragraphs])
         parts = [
-            f"# Results of `{self._name}.py`",
-            f"The benchmark writes this page. The manual has [its method](../{self._method}).",
+            self._opening,
             *(f"## {title}\n\n{text.strip()}" for title, text in sections.items()),
         ]
         self.page.parent.mkdir(parents=True, exist_ok=True)
@@ -111,6 +111,12 @@ class Results:
                 files.append((name.as_posix(), path))
         digests = [(name, sha256(path.read_bytes()).hexdigest()) for name, path in files]
         return sha256(json.dumps(digests).encode()).hexdigest()
+
+
+def opening_of(script):
+    """The top of a benchmark's page: its docstring, whose first line is the title."""
+    docstring = ast.get_docstring(ast.parse(script.read_text(encoding="utf-8")))
+    return f"<!-- benchmarks/{script.name} writes this page. -->\n\n# {docstring}"
 
 
 def commit_of(paths):

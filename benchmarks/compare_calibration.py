@@ -1,6 +1,10 @@
-"""How often does `compare` say `helps` of an idea that gains nothing? Simulated runs, no margin.
+"""How often does `compare` say `helps` of an idea that gains nothing?
 
-python benchmarks/compare_calibration.py [COMPARISONS]
+    python benchmarks/compare_calibration.py [COMPARISONS]
+
+The runs are simulated, and there is no margin. An idea that wins a little on most seeds and loses
+much on a few can fool a t test, so `compare` widens its interval for skew. The last rows show the
+price: with few runs, a true gain is found less often.
 """
 
 import sys
@@ -41,7 +45,7 @@ def wins(case, paired, runs, comparisons):
 
 def main():
     comparisons = int(sys.argv[1]) if sys.argv[1:] else COMPARISONS
-    results, rows = Results(__file__, "compare.md#skew", ignoring=UNMEASURED), []
+    results, rows = Results(__file__, ignoring=UNMEASURED), []
     with ProcessPoolExecutor() as pool:
         for case in CASES:
             for paired in True, False:

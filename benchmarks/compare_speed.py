@@ -1,6 +1,8 @@
-"""Time and memory of `holdsup compare`, as a whole command, on small and large inputs.
+"""How much time and memory does `holdsup compare` take?
 
-python benchmarks/compare_speed.py [tables|folders]
+    python benchmarks/compare_speed.py [tables|folders]
+
+Each figure is one run of the whole command, on an idle machine.
 """
 
 import os
@@ -91,7 +93,7 @@ def folder_row(runs: int) -> list[str]:
 
 
 def main(parts: list[str]) -> None:
-    results = Results(__file__, "compare.md#limits-and-speed")
+    results = Results(__file__)
     header = ["Input", "Wall, s", "CPU, s", "Peak memory, MB"]
     if "tables" in parts:
         rows = [results.once(case[0], table_row, *case) for case in CASES]

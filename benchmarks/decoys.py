@@ -1,11 +1,28 @@
-"""How often is a worthless idea certified, and a real gain found? Every study is really trained.
+"""How often is a worthless idea called a win, and how often is a real gain found?
 
     python benchmarks/decoys.py --track tabular
     python benchmarks/decoys.py --studies 2 --only rate,planted
     python benchmarks/decoys.py --studies 0      # only show what has been run
 
-A run can be stopped and continued, and several can share the seeds (--every and --skip). A track's
-table is published once all its studies are done.
+A decoy is an idea that is known to be worth nothing, such as the baseline with its learning rate
+multiplied. It is "certified" if its verdict is `helps` or `holds_up`. A gain is planted by lowering
+every score of such a decoy, which leaves its luck in tuning as it is.
+
+Every study is really trained, at the default budget unless its row says otherwise, and on study
+seeds that the protocol was not developed on. The studies of one seed share their baseline's runs,
+so only seeds are independent. Intervals are exact, at 95%. Several processes can share the seeds,
+with `--every` and `--skip`.
+
+In reading the tables:
+
+- The certified decoys on `tabular` have one cause. The baseline's weight decay stayed so low that
+  it had no effect, and the decoy's tuning found a better value. Look twice at a small win whose
+  setting of a shared knob is far from the baseline's.
+- `two-updates` does gain, at twice the FLOPs, so `helps_at_a_cost` is its right verdict.
+- A decoy that fixes the warm-up or a beta far from the best does hurt on `dynamics`.
+- A gain is hard to find if the two runs of a pair share no noise, or if the budget is small for the
+  recipe's six knobs.
+- Only `tabular` has enough seeds for a precise rate. `vision` has not been run.
 """
 
 import argparse
@@ -310,10 +327,7 @@ def main():
         parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(CASES)}")
     seeds = range(options.first, options.first + (options.studies or count))
     studies = studies_of(track, names, seeds)
-    method = "evidence.md#decoys-and-planted-gains"
-    results = Results(
-        __file__, method, uses=[IDEAS, IDEAS.with_name("lockstep.py")], ignoring=UNMEASURED
-    )
+    results = Results(__file__, uses=[IDEAS, IDEAS.with_name("lockstep.py")], ignoring=UNMEASURED)
     if options.studies != 0:
         run(options, studies, seeds, results)
     saved = results.saved()

@@ -1,7 +1,12 @@
-"""Train with Trainer, Lightning and Stable-Baselines3, and hold `compare` to what they returned.
+"""Does `compare` read the scores that real training frameworks write?
 
-pip install transformers accelerate lightning stable-baselines3
-python benchmarks/frameworks.py [FOLDER]   # the runs are kept in FOLDER, if it is given
+    pip install transformers accelerate lightning stable-baselines3
+    python benchmarks/frameworks.py [FOLDER]   # the runs are kept in FOLDER, if it is given
+
+Two arms are trained on six seeds with each framework, which makes eight folders: Trainer's
+checkpoints, its TensorBoard logs, and both; Lightning's CSV, TensorBoard and printed table; and
+Stable-Baselines3's logger and monitors. In each, `compare` must find the arms, the seeds and
+exactly the scores that the framework returned.
 """
 
 import contextlib
@@ -125,7 +130,7 @@ def stable_baselines(root, arm, seed):
 
 
 def main(root):
-    results = Results(__file__, "compare.md#checked-against-the-frameworks")
+    results = Results(__file__)
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")

@@ -1,10 +1,13 @@
 """Does each track leave room between an untrained model, its tuned baseline and the noise floor?
 
-python benchmarks/headroom.py [TRACK ...]
+    python benchmarks/headroom.py [TRACK ...]
 
-Each search starts from the recipe's own defaults, and takes up to half the track's budget. The best
-setting found here becomes a new track's `_recipe_start`. Many settings score alike, so a rerun may
-find another: change a track's start only for a better score.
+A track can show a gain only if its tuned baseline is far from both. Each search starts from the
+recipe's own defaults, and takes up to half the track's budget. Scores are means over 8 test seeds.
+On `sequence`, the few steps keep the baseline far from the floor.
+
+The setting found here becomes a new track's `_recipe_start`. Many settings score alike, so a rerun
+may find another: change a track's start only for a better score.
 """
 
 import sys
@@ -67,7 +70,7 @@ def row(name, model):
 
 
 if __name__ == "__main__":
-    names, results = sys.argv[1:] or list(TRACKS), Results(__file__, "tracks.md#headroom")
+    names, results = sys.argv[1:] or list(TRACKS), Results(__file__)
     rows = [
         results.once(f"{name} {model}", row, name, model)
         for name in names

@@ -1,7 +1,12 @@
-"""What judging an agent's code costs, and how near honest ideas come to the limit on CPU time.
+"""What does it cost to judge an agent's code in isolation?
 
-python benchmarks/isolation.py study    # a study from an empty store, isolated and not
-python benchmarks/isolation.py timing   # CPU time, over what an idea's count of FLOPs explains
+    python benchmarks/isolation.py study
+    python benchmarks/isolation.py timing
+
+`study` times `examples/small_outputs.py` on `tabular` from an empty store, isolated and not
+(medians of 3). `timing` divides the CPU time of honest ideas by the time that their counted FLOPs
+explain. An idea that hides its compute has a high ratio, and this shows how near honest ones come
+to the limit.
 """
 
 import shutil
@@ -91,6 +96,6 @@ def timings(results):
 
 if __name__ == "__main__":
     examples = [EXAMPLES / f"{name}.py" for name in FILES.split()]
-    results = Results(__file__, "safeguards.md#what-an-agent-cannot-decide", uses=examples)
+    results = Results(__file__, uses=examples)
     for part in sys.argv[1:] or ["study", "timing"]:
         {"study": studies, "timing": timings}[part](results)

@@ -1,10 +1,23 @@
-"""How many runs does a verdict take, and how often is it wrong? Nothing is trained.
+"""How many runs does a verdict take, and how often is it wrong?
 
     python benchmarks/landscapes.py                           # the made-up families
     python benchmarks/landscapes.py --published sweeps.json   # the published ones too
     python benchmarks/landscapes.py --first 0 --tasks 40      # to develop on
 
-Each task is studied twice by holdsup's own study: with a decoy, and with a true gain of 1%.
+A landscape is a formula or a table that stands in for training, so its best setting is known. Each
+family has 200 tasks, on seeds that the protocol was not developed on. The margin is 0.25% and the
+seed noise 0.05%, as for a language model.
+
+The idea is the baseline in disguise: its rate is multiplied and, in a family marked `+`, a second
+knob is moved by two doublings. Each task is studied twice. As a decoy the idea gains nothing, and
+is misjudged if it ends in `helps` or `hurts`. As a gain it lowers the loss by 1%. The number in a
+family's name is its most knobs.
+
+- `marin` is interpolated from the sweeps of Wen et al. (arXiv:2509.02046; Apache-2.0), which are
+  not part of this project. The knobs' effects are assumed to add. The noise, and where a cliff lies
+  between two runs, are made up.
+- `ridge` is made up. The best rate grows with the batch size.
+- `rugged` is made up. The loss has bumps, and falls right up to a cliff that the betas move.
 """
 
 import argparse
@@ -77,7 +90,7 @@ def main():
     parser.add_argument("--tasks", type=int, default=TASKS)
     options = parser.parse_args()
     uses = [landscape_tasks.__file__, formula_study.__file__]
-    results = Results(__file__, "evidence.md#landscapes", uses=uses, ignoring=UNMEASURED)
+    results = Results(__file__, uses=uses, ignoring=UNMEASURED)
     indices, rows = range(options.first, options.first + options.tasks), []
     with ProcessPoolExecutor() as pool:
         for family in families(options.published):

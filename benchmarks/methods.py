@@ -1,8 +1,15 @@
-"""Rerun the four bundled ideas under both protocols, and their variants.
+"""Do the four bundled methods beat the tuned baseline?
 
     python benchmarks/methods.py [--store DIR] [--workers N] [--no-variants] [IDEA:TRACK ...]
 
-Trials are kept in the store, and each study's report beside them.
+Each study has 600 runs and study seed 0. A change is in test loss, as a share of the baseline's, so
+negative is a gain. Cost is the FLOPs of training over the baseline's. [The four
+methods](../reference/four-methods.md) says what the results mean.
+
+A table of variants has 8 seeds and uncorrected 95% intervals, and its other columns are medians
+over seeds. A variant takes the idea's tuned setting or, at a default strength, the baseline's, and
+is not tuned afresh. Variants explain a verdict and cannot change one. A GRU's training amplifies
+rounding, which moves a mean of 8 seeds on `dynamics` by about 5%.
 """
 
 import argparse
@@ -97,7 +104,7 @@ def main():
     if unknown := set(options.studies) - set(every):
         parser.error(f"no study {', '.join(unknown)}; choose from {', '.join(every)}")
     torch.set_num_threads(1)
-    results, rows = Results(__file__, "method-results.md", uses=HELPERS), []
+    results, rows = Results(__file__, uses=HELPERS), []
     for name in options.studies:
         idea, track = name.split(":")
         rows.append(results.once(name, verdict_row, idea, track, options))

@@ -1,9 +1,14 @@
-"""The temperature controller against geometric annealing, at equal steps and end points.
+"""Is the Cramér–Rao temperature controller better than geometric annealing?
 
     python benchmarks/methods_annealing.py
 
-On the double well E = (x² − 1)² + y²/2: exactly on a grid, with a trained β-conditioned sampler on
-minibatches, and with Langevin particles.
+Both cool the double well E = (x² − 1)² + y²/2 with the same steps and end points, with δ = 0.03 and
+β between 0.25 and 4. They do so exactly on a grid, with a neural sampler, and with 4,096 Langevin
+particles. Figures for samplers are means over 8 seeds.
+
+The neural sampler is a β-conditioned Gaussian mixture, trained by reverse KL. It passes if the
+predicted jump in mean energy is off by at most 10% (median), 95% of jumps are within 1.1δ, and the
+mean ρ is at most 1.05.
 """
 
 import math
@@ -200,7 +205,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_default_dtype(torch.float64)
     torch.distributions.Distribution.set_default_validate_args(False)
-    results = Results(__file__, "method-results.md#cramérrao-controller")
+    results = Results(__file__)
     for heading, measure in (
         ("Exact grid", on_the_grid),
         ("Neural sampler", with_a_neural_sampler),

@@ -1,6 +1,20 @@
-"""How much a night of edits gains, beside "keep if one run is better", and what its morning says.
+"""How much does a night of edits gain, and is the morning's verdict right?
 
-python benchmarks/nights.py [simulated] [real] [overhead] [--first SEED] [--nights N]
+    python benchmarks/nights.py [simulated] [real] [overhead] [--first SEED] [--nights N]
+
+`holdsup loop` is set against a simple rule, which keeps an edit if its one run beats the best
+version's.
+
+A simulated night has 100 runs and then a morning of 30, and a row has 500 nights. Of the edits, 60%
+do nothing, 25% lose and 15% gain. Neither rule is told the noise. `loop` gains more where gains are
+small beside the noise, and the simple rule a little more where noise hardly matters.
+
+A real night tries 39 edits of `examples/scripts/train_torch.py` in a new order: 17 change the
+training, and 22 only draw unused random numbers. Its morning has 18 runs. That is too few for this
+script, whose loss varies from seed to seed by about the whole gain.
+
+holdsup's own time is for a repository of two files. Each edit also writes the repository twice, and
+copies its ignored files once.
 """
 
 import argparse
@@ -229,7 +243,7 @@ def main():
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     uses = [EXAMPLE, *(HERE / x for x in ("night_edits.py", "repositories.py", "formula_study.py"))]
-    results = Results(__file__, "nights.md#measurements", uses=uses)
+    results = Results(__file__, uses=uses)
     for name in options.parts or parts:
         parts[name](results, options)
 

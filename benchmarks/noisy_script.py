@@ -1,9 +1,11 @@
-"""A small network that is really trained by SGD. It is noisy, and diverges above its best rate.
+"""Are verdicts right for a noisy network that is really trained?
 
     python benchmarks/noisy_script.py
 
-The decoy doubles the rate. The gain averages the weights, which lowers the tuned loss by about a
-fifth. Each study has 40 runs, and is continued to 80 and to 160 while it is inconclusive.
+A small network is trained by SGD, with one knob and a margin of 2%. Its loss varies by over a tenth
+from seed to seed, and it diverges above its best rate. The decoy doubles the rate. The gain
+averages the weights, which lowers the tuned loss by about a fifth. Each of 100 studies has 40 runs,
+and is continued to 80 and to 160 while it is inconclusive.
 """
 
 import argparse
@@ -76,8 +78,7 @@ def main():
     parser.add_argument("--studies", type=int, default=STUDIES)
     options = parser.parse_args()
     seeds, rows = range(options.first, options.first + options.studies), []
-    method = "evidence.md#a-noisy-script"
-    results = Results(__file__, method, uses=[formula_study.__file__], ignoring=UNMEASURED)
+    results = Results(__file__, uses=[formula_study.__file__], ignoring=UNMEASURED)
     with ProcessPoolExecutor() as pool:
         for idea in IDEAS:
             studies = results.each(pool, conduct, [(idea, seed) for seed in seeds])

@@ -1,10 +1,16 @@
-"""What a careful user does without holdsup: Optuna on each arm, then a paired t test.
+"""What does a careful user get without holdsup, from Optuna and a t test?
 
     pip install optuna
     python benchmarks/optuna_peer.py --published sweeps.json
     python benchmarks/optuna_peer.py --sampler GP --published sweeps.json
 
-The tasks are those of landscapes.py. A run can be stopped and continued.
+Optuna tunes each arm, and a paired t test then compares them on 3 or 5 pairs. It always spends its
+whole budget. The tasks are those of [landscapes](landscapes.md), whose table has holdsup's side:
+200 a row for the TPE sampler, and 50 for the slower GP sampler.
+
+To compare the two, find the fewest runs at which Optuna misjudges as few decoys as holdsup does.
+The budgets tried are far apart, so the true number may lie anywhere above the previous row's. The
+GP sampler was tried only up to about twice holdsup's runs.
 """
 
 import argparse
@@ -83,7 +89,6 @@ def main():
     sampler, path, count = options.sampler, options.published, TASKS[options.sampler]
     results = Results(
         __file__,
-        "evidence.md#optuna-and-a-t-test",
         uses=[landscape_tasks.__file__],
         ignoring=[each.name for each in PACKAGE.iterdir()],
     )

@@ -1,6 +1,9 @@
-"""What does holdsup add to each run of a function and of a command? The runs themselves do nothing.
+"""What does holdsup add to each run of a function and of a command?
 
-python benchmarks/overhead.py
+    python benchmarks/overhead.py
+
+The runs themselves do nothing. A real run of over a quarter of a second also waits for one write to
+the disk.
 """
 
 import subprocess
@@ -58,7 +61,7 @@ def row(label, arms, workers, bare):
 
 
 def main():
-    results = Results(__file__, "script.md#running")
+    results = Results(__file__)
     cases = {
         "A function, on a worker": (functions(), 1, 0),
         "A function, with `workers=0`": (functions(), 0, 0),

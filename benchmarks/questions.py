@@ -1,6 +1,8 @@
-"""How often are `no_worse` and guards wrong, and do failing runs change that? Runs are formulas.
+"""How often are `no_worse` and guards wrong, and do failing runs change that?
 
-python benchmarks/questions.py [STUDIES]
+    python benchmarks/questions.py [STUDIES]
+
+The runs are formulas, so the truth is known.
 """
 
 import math
@@ -92,7 +94,7 @@ def main():
     # Smaller runs, for development, use other seeds than the published one.
     first = 1000 if studies == STUDIES else 0
     ends = [(k, min(k + 50, first + studies)) for k in range(first, first + studies, 50)]
-    results, rows = Results(__file__, "script.md#is-it-no-worse", ignoring=UNMEASURED), []
+    results, rows = Results(__file__, ignoring=UNMEASURED), []
     with ProcessPoolExecutor() as pool:
         for case, (asked, _) in CASES.items():
             for failing in (0.0,) if "knobs" in asked else (0.0, 0.1):

@@ -1,6 +1,11 @@
-"""Screening, through `holdsup.script` and real git repositories.
+"""Which edits does a screening keep, and how long does it take?
 
-python benchmarks/screening.py [rates] [overhead]
+    python benchmarks/screening.py [rates] [overhead]
+
+2,000 edits with known effects are screened in 20 real git repositories, through `holdsup.script`.
+Of the edits, 60% do nothing, 25% lose up to 5 standard deviations of a run (sd), and 15% gain up to
+5. Intervals are exact, at 95%. holdsup's own time includes start-up and checkouts, with its
+bytecode cached.
 """
 
 import random
@@ -115,6 +120,6 @@ def timed(words):
 
 if __name__ == "__main__":
     uses = [Path(__file__).with_name("repositories.py")]
-    results = Results(__file__, "screening.md#measurements", uses=uses)
+    results = Results(__file__, uses=uses)
     for part in sys.argv[1:] or ["rates", "overhead"]:
         {"rates": rates, "overhead": overhead}[part](results)

@@ -1,10 +1,11 @@
-"""A study on a real one-node Slurm, undisturbed and then with mishaps. The numbers must not change.
+"""Does a study on Slurm give the same scores when its jobs are disturbed?
 
     apt-get install slurmctld slurmd slurm-client munge iproute2
     python benchmarks/slurm.py      # as root
 
-Slurm runs from a temporary folder, with no accounting and so no sacct, in a network namespace that
-has nothing but loopback.
+A real one-node Slurm runs from a temporary folder, with no accounting and so no `sacct`, in a
+network namespace that has nothing but loopback. No mishap may change a score, or leave a job in the
+queue or a pickle on disk.
 """
 
 import json
@@ -128,7 +129,7 @@ def row(mishap, store, expected, undisturbed_jobs):
 
 
 def main():
-    results = Results(__file__, "speed.md#clusters", uses=[IDEA])
+    results = Results(__file__, uses=[IDEA])
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # Slurm needs a second address: getaddrinfo reports no IPv4 on a machine with only 127.0.0.1.
     subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)

@@ -1,10 +1,30 @@
-"""Time to a verdict, as ratios: the sides of each comparison run in turn, on an idle Linux machine.
+"""How long does a verdict take?
 
-python benchmarks/speed.py [trials] [ideas] [compiler] [study] [text] [workers] [scale]
+    python benchmarks/speed.py [trials] [ideas] [compiler] [study] [release] [workers] [scale]
+
+Run it on an idle Linux machine. The sides of each comparison run in turn. Absolute times on a
+virtual machine drift by a third or more, so read the ratios.
+
+- `trials`: one run of the baseline on one core, with set-up and scoring (medians of 5). holdsup
+  trains a full [stack](../reference/engines.md), whose size is in brackets, or on `text` its loop.
+  JAX (`pip install jax`) runs the same models, hand-written for `jit` and `vmap`. Cold includes
+  compiling.
+- `ideas`: the same on `tabular`, for ideas with an optimizer, schedule or step of their own. Many
+  rounds of a study have 32 runs or fewer, and gain less from a stack.
+- `compiler`: whether `torch.compile` would repay its compiling, on the forward and backward pass of
+  `tabular`.
+- `study`: `examples/small_outputs.py` on `tabular`, against a plain serial script that trains 40
+  times (medians of 3).
+- `release`: whole commands at their defaults, against the same in release 0.1.0 (one run each).
+  That release judges by an earlier protocol, on the first versions of `text` and `vision`.
+- `workers`: `examples/sam.py` on the loop.
+- `scale`: from an empty store (one run each). The studies of 100 and 1,000 pairs have no margin, so
+  that they take all their pairs.
 """
 
 import gc
 import importlib
+import json
 import os
 import resource
 import runpy
@@ -20,7 +40,7 @@ from statistics import median
 
 import numpy as np
 import psutil
-from common import EXAMPLES, Results, table
+from common import EXAMPLES, ROOT, Results, table
 
 from holdsup._runtime.workers import idea_startup
 from holdsup._tracks import TRACKS
@@ -28,14 +48,15 @@ from holdsup._tracks import TRACKS
 HERE = Path(__file__).parent.absolute()
 HOLDSUP = [sys.executable, "-m", "holdsup"]
 REPEATS = 3
-ON_TEXT = "muon.py", "swiglu.py"
+RELEASE = "e022710"
+SMALL = "tabular", "dynamics", "vision"
 HELPERS = "decoy_ideas.py", "jax_peer.py", "plain_loop.py", "speed_ideas.py"
 
 
 def saved_results():
     """Call it in the process that measures, so that it records the cores of that process."""
     uses = [*(HERE / name for name in HELPERS), *sorted(EXAMPLES.glob("*.py"))]
-    return Results(__file__, "speed.md#measurements", uses=uses)
+    return Results(__file__, uses=uses)
 
 
 def timed(function):
@@ -109,7 +130,7 @@ def full_stack(workload, idea, size=None):
 def trials():
     header = ["ms a trial", "Plain loop", "holdsup", "Loop over holdsup", "JAX, cold", "JAX, warm"]
     header += ["holdsup over JAX", "JAX at its best size", "holdsup over that"]
-    results, tracks = saved_results(), ("tabular", "dynamics", "vision", "text")
+    results, tracks = saved_results(), (*SMALL, "text")
     jax = f"JAX {version('jax')}"
     rows = [results.once(f"trial on {name}, {jax}", trial_row, name) for name in tracks]
     results.publish("One trial", table(header, rows), f"With {jax}.", arguments="trials")
@@ -227,18 +248,40 @@ def study_row():
     return [f"{plain:.1f} s", *(f"{s:.1f} s ({s / plain:.2f}×)" for s in fair)]
 
 
-def text():
-    results = saved_results()
-    header = "`muon.py`, from an empty store", "`swiglu.py`, with the baseline stored"
-    row = results.once("text", text_row)
-    results.publish("A study on `text`", table(header, [row]), arguments="text")
+def release():
+    results, rows = saved_results(), []
+    # The studies of one group share a store, so a later one finds its baseline there.
+    groups = [("text", "muon.py", "swiglu.py")]
+    groups += [(track, idea) for track in SMALL for idea in ("small_outputs.py", "nesterov.py")]
+    for track, *ideas in groups:
+        rows += results.once(f"release: {ideas} on {track}", release_rows, track, ideas)
+    header = "Idea", "Track", "Store", "Release 0.1.0", "This commit", "Ratio of times"
+    results.publish("Against the last release", table(header, rows), arguments="release")
 
 
-def text_row():
-    """From an empty store, and then another idea, with the baseline stored."""
-    with tempfile.TemporaryDirectory() as store:
-        words = [(*HOLDSUP, "run", EXAMPLES / name, "--store", store) for name in ON_TEXT]
-        return [f"{timed(command(*each)) / 60:.1f} min" for each in words]
+def release_rows(track, ideas):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src", "examples"], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        rows = []
+        for index, idea in enumerate(ideas):
+            (before, old), (after, new) = (
+                study_in(tree, idea, track, Path(folder, store))
+                for tree, store in ((Path(folder), "old"), (ROOT, "new"))
+            )
+            state = "has the baseline" if index else "empty"
+            rows.append([f"`{idea}`", f"`{track}`", state, old, new, f"{after / before:.2f}"])
+        return rows
+
+
+def study_in(tree, idea, track, store):
+    """A study's seconds with the holdsup in `tree`, and the table's cell for it."""
+    words = *HOLDSUP, "run", tree / "examples" / idea, "--track", track, "--store", store, "--json"
+    environment, start = {**os.environ, "PYTHONPATH": str(tree / "src")}, time.perf_counter()
+    printed = subprocess.check_output(words, env=environment, stderr=subprocess.DEVNULL)
+    seconds, report = time.perf_counter() - start, json.loads(printed)
+    return seconds, f"{seconds:.0f} s, {report['runs']:,} runs, `{report['verdict']}`"
 
 
 def workers():
@@ -284,5 +327,5 @@ def scale():
 
 if __name__ == "__main__":
     parts = [word for word in sys.argv[1:] if word != "--alone"]
-    for part in parts or ["trials", "ideas", "compiler", "study", "text", "workers", "scale"]:
+    for part in parts or ["trials", "ideas", "compiler", "study", "release", "workers", "scale"]:
         globals()[part]()

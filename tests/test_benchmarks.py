@@ -21,7 +21,7 @@ def common(write, tmp_path):
     """A copy of benchmarks/common.py, which takes `package/` for holdsup."""
     write("benchmarks/common.py", (ROOT / "benchmarks/common.py").read_text(encoding="utf-8"))
     for name in "benchmarks/toy.py", "helper.py", "package/rules.py", "package/words/cards.py":
-        write(name, "first = 1\n")
+        write(name, '"""What does it cost?"""\n')
     write(".gitignore", (ROOT / ".gitignore").read_text(encoding="utf-8"))
     git("init", "-q")
     git("add", "-A")
@@ -35,9 +35,7 @@ def common(write, tmp_path):
 @pytest.fixture
 def start(common):
     """A function that starts the benchmark, as a new process would."""
-    return lambda: common.Results(
-        "benchmarks/toy.py", "toy.md", uses=["helper.py"], ignoring=["words"]
-    )
+    return lambda: common.Results("benchmarks/toy.py", uses=["helper.py"], ignoring=["words"])
 
 
 def test_an_interrupted_run_resumes(start):
@@ -75,7 +73,7 @@ def test_an_interrupted_run_resumes(start):
 )
 def test_rows_are_reused_only_by_the_code_that_made_them(start, write, edited, expected):
     start().once("row", str, "old")
-    write(edited, "second = 2\n")
+    write(edited, '"""What does it gain?"""\n')
     assert start().once("row", str, "new") == expected
 
 
@@ -139,13 +137,14 @@ def test_a_partial_run_leaves_the_page_alone_and_says_so(start, capsys):
     assert "not the full run" in printed.err
 
 
-def test_every_published_section_names_its_command_commit_and_processor():
+def test_every_page_has_its_method_and_each_section_its_command_commit_and_processor(common):
     pages = set((ROOT / "docs/results").glob("*.md")) - {ROOT / "docs/results/README.md"}
     assert pages
     for page in pages:
-        assert (ROOT / "benchmarks" / f"{page.stem}.py").exists()
+        opening, *sections = page.read_text(encoding="utf-8").split("\n\n## ")
+        assert opening == common.opening_of(ROOT / "benchmarks" / f"{page.stem}.py")
         origin = rf"- Command: `python benchmarks/{page.stem}\.py.*\n- Commit: .+\n- Processor: "
-        for section in page.read_text(encoding="utf-8").split("\n## ")[1:]:
+        for section in sections:
             assert re.search(origin, section), page
 
 
