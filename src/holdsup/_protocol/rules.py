@@ -30,21 +30,21 @@ MOST_STEP_MULTIPLIER = 32
 """
 
 VERDICTS: "dict[Verdict, str]" = {
-    "holds_up": "It helps, at equal cost too. Its signature is confirmed, and it beats each of "
-    "its controls and has one.",
-    "helps": "It helps, at equal cost too, but the cause is not shown.",
-    "helps_at_a_cost": "It helps at equal steps, but was not shown to at equal FLOPs or time.",
-    "no_worse": "A loss above the margin is ruled out. Only a study that asks for this gives it.",
-    "no_gain": "A gain above the margin is ruled out.",
-    "hurts": "It is worse than the baseline by more than the margin, or breaks a guard.",
-    "inconclusive": "The runs cannot settle it. The card says what is lacking.",
-    "gate_failed": "A stage 1 check failed.",
+    "holds_up": "The idea helps, and for the reason that its author gives: the trained models pass "
+    "its checks, and it beats every control (a variant without its mechanism).",
+    "helps": "The idea beats the baseline by more than the margin, and extra compute does not "
+    "explain that. Why it helps has not been shown.",
+    "helps_at_a_cost": "The idea wins at equal steps, but takes more compute or time. A baseline "
+    "that was given as much might do as well.",
+    "no_worse": "If the idea loses anything, it is less than the margin. Given only on request.",
+    "no_gain": "If the idea gains anything, it is less than the margin. It may still do harm.",
+    "hurts": "The idea is worse than the baseline by more than the margin, or on a guarded score.",
+    "inconclusive": "The runs so far do not decide. The report says what is needed.",
+    "gate_failed": "The idea failed one of its own toy checks, which run before the study.",
 }
 RECIPES = ("standard", "plain")
 WEAKER_BASELINE = "the weaker baseline, whose warm-up, betas and clipping were not all tuned"
-SECOND_REVISION = (
-    "revision 2 of the protocol, whose interval leaves out what more tuning might gain"
-)
+SECOND_REVISION = "revision 2 of the protocol, whose intervals do not allow for imperfect tuning"
 WINS = ("holds_up", "helps")
 NO_WORSE = (*WINS, "helps_at_a_cost", "no_worse")
 """The verdicts that rule out a loss above the margin."""
@@ -104,21 +104,21 @@ CLASSIC = Protocol(
     free_cost=math.inf,
     runs_controls=False,
     tests_rows=False,
-    caveat="tunes three learning rates on test data and on the seeds that it reports. "
-    "It calls a disguised learning rate a win; do not rely on this verdict.",
+    caveat="picks the best of three learning rates on the test data and seeds that it reports. "
+    "An idea that only changes the learning rate can win, so do not rely on this verdict.",
 )
 SCREEN = Protocol(
     name="screen",
     screens=True,
     most_pairs=4,
-    caveat="tunes nothing, and judges from a few runs and the noise of earlier ones.",
+    caveat="tunes nothing, and uses at most four runs, with the noise taken from earlier edits.",
 )
 CLIMB = Protocol(
     name="climb",
     screens=True,
     climbs=True,
     most_pairs=1,
-    caveat="tunes nothing, and decides on one run. About half of what it keeps is worthless.",
+    caveat="tunes nothing, and decides on one run. About half of the kept edits gain nothing.",
 )
 PROTOCOLS: dict[str, Protocol] = {x.name: x for x in (FAIR, CLASSIC, SCREEN, CLIMB)}
 FOR_IDEAS, FOR_PROGRAMS = (FAIR.name, CLASSIC.name), (FAIR.name, SCREEN.name, CLIMB.name)
