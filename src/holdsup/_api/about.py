@@ -12,7 +12,9 @@ class Model(BaseModel):
 
 
 class About(Model):
-    """What an idea's card says about it. Every field is optional; longer ones are Markdown.
+    """What an idea's card says about it. Every field is optional.
+
+    Longer texts are Markdown with `$maths$`. Ratings are out of 10, and are shown as opinions.
 
     >>> class Mine(holdsup.Idea):
     ...     about = holdsup.About(source="arXiv:1711.05101", tags=["optimizer"], novelty=2)

@@ -11,7 +11,7 @@ _NUMBERS = ("observed", "predicted", "atol", "rtol", "at_least", "at_most")
 
 @dataclass(frozen=True)
 class Check:
-    """An observation, set against a prediction with a tolerance, or against a bound.
+    """A measured number, and the prediction (with a tolerance) or the bound that it must meet.
 
     A prediction is met when |observed − predicted| ≤ atol + rtol·|predicted|. Bounds are inclusive.
     An observation that is NaN or infinite always fails.

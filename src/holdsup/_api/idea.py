@@ -57,7 +57,7 @@ class Run:
     """
 
     model: nn.Module
-    """What the bench scores when the run ends."""
+    """The model that is scored when the run ends."""
     optimizer: Optimizer
     """If the idea returned a list, this steps them all, and holds them as `optimizers`."""
     train: Batch
@@ -100,8 +100,12 @@ class Idea:
     """The standard recipe: AdamW, warm-up, cosine decay and gradient clipping.
 
     With nothing overridden, this is the baseline. Subclass it, declare knobs with `holdsup.knob`,
-    and override the hooks that your idea changes. Every trial gets a fresh instance.
-    `MyIdea(strength=0.0)` fixes a knob, so that it is not tuned.
+    and override the hooks that your idea changes. The docstring's first line is the idea's title.
+    `MyIdea(strength=0.0)`, or `strength = 0.0` in a subclass, fixes a knob so that it is not tuned.
+
+    Every run gets a fresh instance: keep state on `self`, never in a global or on the class. The
+    generators of torch, NumPy and Python are seeded, and drawing from them changes neither the
+    data, the initial weights nor the batch order. No hook sees the test set.
 
     >>> class Sgd(holdsup.Idea):
     ...     def optimizer(self, model):
@@ -114,12 +118,13 @@ class Idea:
     weight_decay: float = cast(float, WEIGHT_DECAY)
 
     recipe: Recipe = Recipe()
-    """This trial's `beta1`, `beta2` (together `betas`), `warmup` and `clip`. It is read-only."""
+    """This run's `beta1`, `beta2` (together `betas`), `warmup` (a share of the steps) and `clip`
+    (the largest gradient norm). It is read-only, and an idea may not reuse those names."""
 
     track: ClassVar[str | None] = None
     """The track to run on when none is named."""
     baseline: ClassVar[type[Idea] | Idea | None] = None
-    """The arm to race against when none is named. The verdict then names it."""
+    """The idea to compare with when `--baseline` is not given. The verdict then names it."""
     about: ClassVar[About | None] = None
     """Source, tags and notes for the idea's card."""
 
@@ -156,18 +161,19 @@ class Idea:
         """Any torch optimizer, or a list of them, each for its own weights.
 
         Read `self.lr`, `self.weight_decay` and `self.recipe.betas`: they are tuned as far as they
-        are read. The bench adds gradient clipping to the optimizer's `step`.
+        are read. holdsup adds gradient clipping to the optimizer's `step`, whoever calls it. A list
+        becomes one optimizer, with one schedule and one clipping.
         """
         return torch.optim.AdamW(
             model.parameters(), self.lr, self.recipe.betas, weight_decay=self.weight_decay
         )
 
     def scheduler(self, optimizer: Optimizer, steps: int) -> LRScheduler | None:
-        """A scheduler, which the bench steps once per batch, or None for a constant rate."""
+        """A scheduler, stepped after each batch, or None. Your own also replaces the warm-up."""
         return None if self._constant_rate else schedule(optimizer, steps, self.recipe.warmup)
 
     def step(self, run: Run, batch: Batch) -> None:
-        """One whole update of `run.model`."""
+        """One whole update of `run.model`. `super().step(run, batch)` makes the usual one."""
         run.optimizer.zero_grad()
         checked_loss(self.loss(run.model, batch)).backward()
         run.optimizer.step()
@@ -176,7 +182,10 @@ class Idea:
         """Called once, after the last step: the place to put averaged weights into `run.model`."""
 
     def toy(self) -> Iterable[Check]:
-        """Stage 1: checks of the mechanism on a problem whose answer is known."""
+        """Checks of the mechanism on a problem whose answer is known. They run before any study.
+
+        Knobs have their defaults here, and `recipe` has torch's betas, no warm-up and no clipping.
+        """
         return ()
 
     def signature(self, trained: Trained) -> Iterable[Check]:

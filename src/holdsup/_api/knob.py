@@ -116,10 +116,12 @@ def knob(
     factor: float | None = None,
     choices: Sequence[_V] | None = None,
 ) -> _V:
-    """Declare a setting for the bench to tune. Hooks read it as an attribute of `self`.
+    """Declare a hyperparameter for holdsup to tune. Hooks read it as an attribute of `self`.
 
-    A wide positive range is searched on a logarithmic scale, in steps of about `factor` if
-    that is given. If the default and both bounds are integers, so is every value tried.
+    A range such as 1e-4 to 1 is searched on a log scale, 0.9 to 0.999 on a log scale of the
+    distance from 1, and 0 to 1 on a linear scale. One step of the search is a sixth of the range
+    (at least a factor of 2 on a log scale), or `factor`. If the default and both bounds are
+    integers, so is every value tried. Each knob adds two or more runs to a study.
 
     >>> class Mine(holdsup.Idea):
     ...     strength: float = holdsup.knob(0.01, low=1e-4, high=1.0)

@@ -20,7 +20,7 @@ PADDING = -100
 
 
 class Track:
-    """A task to race ideas on.
+    """A task to train on: its data, its model and its metric.
 
     Define `model` (or `models`), and one source of data: `data` if it is generated for each seed,
     `rows` if it is a finite set. Either gives `(x, y)` pairs or torch `Dataset`s. Integer targets
@@ -45,9 +45,9 @@ class Track:
     metric: str | None = None
     """The name of what `score` or `score_all` measures."""
     higher_is_better: bool = False
-    """State it with a `score` or `score_all` of your own."""
+    """You must set this if you define `score` or `score_all`."""
     run_budget: int | None = None
-    """The runs that a study may take. Unless it is stated, it follows from a run's FLOPs."""
+    """The default for `--budget`. If it is None, it follows from the FLOPs of a run."""
 
     _version = 1
     """Raise it whenever a built-in track changes its scores. No two versions are ever compared."""
@@ -68,7 +68,7 @@ class Track:
         raise HoldsupError(f"{type(self).__name__} must define `data(self, seed)` or `rows(self)`.")
 
     def rows(self) -> Source | None:
-        """All rows of a finite data set. The bench splits them."""
+        """All rows of a finite data set. holdsup splits them."""
         return None
 
     def prepare(self, train: Any, rows: Any) -> Any:

@@ -1,4 +1,8 @@
-"""Four training methods in plain PyTorch. Nothing here needs the bench."""
+"""Four training methods in plain PyTorch, for use in your own training loop.
+
+They follow your model's device and dtype, and factorise in float32 or wider (on MPS, on the CPU).
+Bad arguments raise `ValueError`. They are tested in 16, 32 and 64 bits on a CPU, and not on a GPU.
+"""
 
 from holdsup._errors import require_extra
 

@@ -62,7 +62,10 @@ class AnnealedNoise:
         return self._controller.beta
 
     def step(self, loss: Loss) -> Tensor:
-        """One update. `loss()` computes one batch's loss, and may be called many times."""
+        """One update. `loss()` returns one batch's loss, and does not call `backward`.
+
+        It may be called many times, so dropout adds to the spread, and batch norm sees every call.
+        """
         if not self._controller.done and self._steps % self.every == 0:
             energy = self._energies(loss, self.beta, self.draws)
             self._relative_variance = float(energy.var() / energy.mean().square())

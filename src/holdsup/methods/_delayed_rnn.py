@@ -21,7 +21,8 @@ class DelayedRNN(nn.Module):
 
     L+ is singular at a fold and L− at a period doubling. The margin m is the smaller of their
     lowest singular values, and 1/m the largest steady response of the state to a force on it.
-    A large margin does not prove stability, so read `spectral_radius` too.
+    A large margin does not prove stability, so read `spectral_radius` too. Wrapping is exact only
+    on a periodic orbit.
 
     >>> rnn = DelayedRNN(input_size=3, hidden_size=16)
     >>> states, _ = rnn(torch.randn(32, 20, 3))
@@ -96,7 +97,7 @@ class DelayedRNN(nn.Module):
 
     @torch.no_grad()
     def spectral_radius(self, window: Tensor) -> Tensor:
-        """By how much (B,) a disturbance grows per repeat of the states (B, T, n), at length."""
+        """The largest Floquet multiplier (B,): a disturbance's growth per repeat of the window."""
         radius = _margin.spectral_radius(widened(self.taps), self.lags, self._slopes(window))
         return radius.to(self.taps.dtype)
 

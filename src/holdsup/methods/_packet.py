@@ -79,7 +79,7 @@ class PreparedPacket:
         v is the Ritz vector, from Lanczos on Hessian-vector products, with the least curvature
         that is at least 1% of the greatest; or `direction`, if given. |c| is held to `clip`·‖m‖,
         and halved until the loss does not rise. With no positive curvature, nothing changes and
-        the result is None.
+        the result is None. If one direction is over 100 times stiffer than all others, v is that.
         """
         require_positive(iterations=iterations, clip=math.inf if clip is None else clip)
         slopes, product = _derivatives(loss, self._parameters)

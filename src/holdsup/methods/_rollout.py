@@ -49,6 +49,8 @@ def rollout_gain(
       that sets a new record is pushed down.
     - "final": g_H and no maximum, which is blind to transients. It serves as a control.
 
+    In 16-bit types, 0.01 is near the rounding error, so gains are coarse.
+
     >>> def shift(h, u):
     ...     return h @ torch.tensor([[0.0, 0.0], [4.0, 0.0]])
     >>> rollout = shift, torch.zeros(1, 2), torch.zeros(1, 8, 0), torch.tensor([[0.0, 0.01]])

@@ -66,7 +66,8 @@ class TemperatureController:
 
         `energy` has one value a sample. `log_density` need not be normalised. `weights` are the
         samples' probabilities, if they are points of a grid. `difference` is as in
-        `temperature_score`.
+        `temperature_score`. Use thousands of samples: 256 are too few. If your sampler has no
+        tractable density, pass its Boltzmann target, `lambda beta: -beta * energy`.
         """
         if energy.ndim != 1 or len(energy) < 2:
             shape = tuple(energy.shape)
