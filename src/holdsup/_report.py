@@ -63,6 +63,7 @@ class JudgedIdea(Model):
     name: str
     """The name that its studies are stored under, which stays the same when the code is edited."""
     fingerprint: str
+    """A hash of the code."""
     syntax: str | None = None
     """A hash of the code, like `fingerprint`, that ignores comments and layout."""
     code: str | None = None
@@ -86,7 +87,7 @@ class Spending(Model):
     baseline_tuning: int = 0
     idea_tuning: int = 0
     race: int = 0
-    """Of the idea against the baseline, at all the settings that were raced."""
+    """The pairs of runs that compared the idea with the baseline on test data."""
     counting: int = 0
     """The runs whose FLOPs were counted."""
     testing_a_win: int = 0
@@ -102,10 +103,12 @@ class Design(Model):
     model: str | None = None
     protocol: ProtocolName
     revision: int = 1
+    """The revision of the protocol. An audit applies that revision's rules."""
     recipe: RecipeName | None = None
     """None for a user's program, which has its own recipe, and in reports of revision 1."""
     budget: Budget | None = None
     seed: int
+    """The study's seed, from which the seeds of its runs are derived."""
     margin: str
     """As given: "2%" of the baseline's mean, or "0.02" in the metric's units."""
     looks: list[int]
@@ -139,7 +142,7 @@ class CheckResult(Model):
     predicted: Number = None
     low: Number = None
     high: Number = None
-    """`low` and `high` bound the observations that pass; None leaves that side open."""
+    """Observations from `low` to `high` pass. None leaves that side open."""
     passed: bool
     seed: int | None = None
     """The evaluation seed, for a check of the signature."""
@@ -251,7 +254,7 @@ class Failures(Model):
     finished: _Count = 0
     """The runs that gave a score in the end."""
     passing: _Count = 0
-    """The failed attempts at those runs."""
+    """The failed attempts at runs that finished when they were tried again."""
     lasting: _Count = 0
     """The runs that never finished, and count as diverged."""
 
@@ -262,6 +265,8 @@ class Failures(Model):
 
 
 class Arm(Model):
+    """One side of a comparison: the idea, the baseline, or a control."""
+
     name: str
     role: ArmRole
     knobs: dict[str, Value] = {}
@@ -298,6 +303,7 @@ class Comparison(Model):
 
     role: Role = "main"
     task: str | None = None
+    """Under `compare --by`, the task or setting that this comparison is for."""
     metric: str
     higher_is_better: bool
     baseline: str
@@ -308,8 +314,10 @@ class Comparison(Model):
     level: float
     """The error rate spent on this look at the scores. The interval's confidence is 1 − level."""
     looks: int = 1
+    """1 if the scores were judged only once, and more if the study could stop early."""
     revision: int = 1
     margin: float
+    """The smallest difference that counts, in the metric's units."""
     asks_no_worse: bool = False
     """Whether the question was "is it no worse?". The effect is then never `no_gain`."""
     regret: tuple[Number, Number] = (0.0, 0.0)
@@ -330,8 +338,10 @@ class Comparison(Model):
     """Of `delta`. From revision 3 on, it and the p-values allow for both regrets."""
     p_value: Number = None
     p_adjusted: Number = None
+    """Corrected for stopping early or, in `compare`, for several comparisons (Holm)."""
     p_permutation: Number = None
     mde: Number = None
+    """The minimum detectable effect: the gap that a t test would find with 80% power."""
     test: (
         Literal[
             "sign_flip_exact",
@@ -346,16 +356,18 @@ class Comparison(Model):
     ) = None
     noise: Noise | None = None
     wins: int | None = None
+    """The number of pairs in which the idea scored better."""
     effect: Effect
     limited_by: Limit | None = None
     """Why the effect is inconclusive."""
     seeds_needed: int | None = None
+    """An estimate of the runs that each arm needs to decide, if the gap is as it looks."""
     rows_interval: tuple[float, float] | None = None
-    """For finite data, the interval of `delta` over test rows."""
+    """For a finite data set, the interval of `delta` over test rows, and not over seeds."""
     seeds: list[int | str] | None = None
     baseline_scores: list[Number]
     idea_scores: list[Number]
-    """None is a run that diverged."""
+    """In both lists of scores, None is a run that diverged."""
     runoff_diverged: tuple[int, int] = (0, 0)
     """Divergences of the baseline's and the idea's chosen settings on the tuning seeds."""
     lost: tuple[int, int] = (0, 0)
@@ -412,7 +424,7 @@ class Part(Model):
     as_added: bool = False
     """Whether later commits need this part, so that it was raced against its parent instead."""
     tests: int = 1
-    """The comparison has one in so many shares of the error rate."""
+    """The study's error rate is divided by this number for this comparison."""
     knobs: dict[str, Value] = {}
     """The setting that was chosen without this part."""
     failure: str | None = None
@@ -542,10 +554,11 @@ class Reproduction(Model):
 
 
 class Report(Model):
-    """The result of a command. `holdsup.Report` is this, with the means to show itself."""
+    """The result of a command, and the top level of its JSON. `holdsup.Report` adds methods."""
 
     format: Literal[1] = 1
     kind: Literal["run", "check", "script", "compare", "audit", "implement", "series"]
+    """The command that made the report. Several studies together are a series."""
     title: str
     summary: str
     """The answer, in a sentence."""
@@ -554,16 +567,20 @@ class Report(Model):
     """What `compare` took its input to hold."""
     verdict: Verdict | None = None
     unestablished: bool = False
-    """Whether the scores show a win, but a mismatch, a flaw or a cheat may explain it."""
+    """Whether the scores show a win that an audit's finding or a sign of cheating may explain."""
     gate: Gate | None = None
+    """The outcome of the idea's toy checks."""
     mechanism: Mechanism | None = None
+    """Whether the trained models passed the checks of the idea's `signature`."""
     comparisons: list[Comparison] = []
+    """In a study: against the baseline, then each guard, at equal cost, and each control."""
     overall: list[Overall] = []
     warnings: list[ReportWarning] = []
     idea: JudgedIdea | None = None
     design: Design | None = None
     arms: list[Arm] = []
     checks: list[CheckResult] = []
+    """The toy checks."""
     signature: list[CheckResult] = []
     runs: int | None = None
     """How many runs of its budget the study used, stored ones included."""
@@ -584,9 +601,10 @@ class Report(Model):
     attempt: int | None = None
     """Which version of the idea this is, among those run on the same evaluation seeds."""
     command: str | None = None
+    """The command that repeats this report."""
     reproduction: Reproduction | None = None
     fair_command: str | None = None
-    """After a screening, the command that tests all the edits kept so far on fresh seeds."""
+    """After a screening or a climb, the command that tests all kept edits on fresh seeds."""
     versions: dict[str, str] = Field(default_factory=lambda: {"holdsup": __version__})
     created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     card: str | None = None

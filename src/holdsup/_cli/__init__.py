@@ -99,6 +99,8 @@ def _cause(error: Exception) -> str:
     cls=_Commands,
     commands=[*study.COMMANDS, *results.COMMANDS, *agent.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    epilog="The exit status is 0 if a report was made, whatever its verdict; 1 if --require was "
+    "not met, or a climb discarded the edit; 2 after bad input or any failure; 130 after Ctrl-C.",
 )
 @click.version_option(__version__, prog_name="holdsup")
 def main() -> None:

@@ -68,7 +68,7 @@ for_a_paper = together(
     click.option(
         "--table",
         type=click.Choice(get_args(Table), case_sensitive=False),
-        help="Print a table for a paper.",
+        help="Print a table for a paper, in place of the report.",
     ),
     click.option(
         "--figure",

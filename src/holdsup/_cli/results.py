@@ -16,7 +16,7 @@ from holdsup._protocol.rules import VERDICTS
 @click.command("compare")
 @click.argument("results", metavar="PATH...", nargs=-1, required=True)
 @click.option(
-    "--metric", metavar="COLUMN", help="The column of scores. With a column for each arm, its name."
+    "--metric", metavar="COLUMN", help="The score to compare: a column, or a key in the logs."
 )
 @click.option(
     "--arm-column", metavar="COLUMN", help="The column that names each run's method (its arm)."

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @takes(RunOptions)
 def run(options: RunOptions) -> Report:
-    """Take an idea through both stages to a verdict, and save the report in the store.
+    """Run an idea's toy checks, compare it with a tuned baseline, and store the report.
 
     `idea` and `baseline` are a file, "file.py:Class", a bundled name, or an `Idea` class or
     instance. The other arguments are the flags of `holdsup run`. Raises `HoldsupError` on bad
@@ -40,7 +40,7 @@ def run(options: RunOptions) -> Report:
 
 @takes(CheckOptions)
 def check(given: CheckOptions) -> Report:
-    """Run stage 1 and one untuned training run, to catch mistakes in seconds. Stores nothing.
+    """Run the toy checks and one untuned run, to catch mistakes in seconds. Stores nothing.
 
     >>> holdsup.check(holdsup.new("mine"), workers=0).gate
     'passed'

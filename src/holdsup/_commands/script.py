@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @takes(ScriptOptions)
 def script(options: ScriptOptions) -> Report:
-    """Race two commands, two git revisions of one, or two Python functions.
+    """Compare two commands, two git revisions of one, or two Python functions.
 
     A command has `{seed}` and each `{knob}` filled in. A function is called with `seed` and the
     knobs as keywords, and returns a number or a dict of scores.

@@ -52,6 +52,9 @@ def train(
     `seed` is the run's own, as in `report.comparisons[0].seeds`, and defaults to the first of
     those. `size` is as under `--scale`. The other arguments are the flags of `holdsup run`.
 
+    On the same device, the model has the report's score for that seed, up to rounding. It expects
+    inputs as the track prepares them: a table's columns must be encoded and standardised.
+
     >>> model = holdsup.train("baseline", track="tabular", setting={"lr": 0.02}, steps=20)
     >>> model(torch.zeros(5, 10)).shape
     torch.Size([5, 1])

@@ -44,9 +44,9 @@ class TrackOptions(Options):
         choices=("regression", "classification"),
     )
     baseline: IdeaLike | None = option(
-        None, "Compare with this idea, in place of tuned AdamW.", metavar="IDEA"
+        None, "The idea to beat.  [default: the idea's own, or `baseline`: AdamW]", metavar="IDEA"
     )
-    device: str = option("cpu", "cpu, cuda or mps.")
+    device: str = option("cpu", "Where to train: cpu, cuda, cuda:N or mps.")
 
     def as_run(self, idea: IdeaLike, **changed: Any) -> RunOptions:
         """The options of `holdsup run` that have the same values as these."""

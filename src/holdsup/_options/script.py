@@ -37,7 +37,7 @@ class _Programs(Options):
     )
     guards: str | Sequence[str] | Mapping[str, str | float] = option(
         (),
-        "Another score that may worsen by at most its margin, as val_loss:1%.",
+        "Another score that may worsen by at most its margin, as val_loss:1% or max:acc:0.005.",
         spelling="--guard",
         multiple=True,
         metavar="NAME:MARGIN",
@@ -52,7 +52,7 @@ class ProgramOptions(Options):
         REQUIRED, "The score to compare. wall_time is always available.", metavar="NAME"
     )
     tune_on: str | None = option(
-        None, "The score to tune by, such as a validation loss.", metavar="NAME"
+        None, "The score to tune by, as val_loss, or max:NAME.", metavar="NAME"
     )
     scores: str | Path | None = option(
         None, "Read scores from {out}, or a file in it, and not from the output.", metavar="PATH"

@@ -58,7 +58,7 @@ class WorkerOptions(Options):
 class BudgetOption(Options):
     budget: int | str | None = option(
         None,
-        "How much to spend at most: training runs, as 40, or roughly a time, as 2h.",
+        "The most to spend: training runs, as 40, or roughly a time, as 2h. Raise it to continue.",
         metavar="RUNS|TIME",
     )
     progress: bool | str = option(
