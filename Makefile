@@ -3,7 +3,7 @@ NEWEST ?= 3.15
 TESTS ?= not slow
 BIN := .venv/bin
 
-.PHONY: demo test test-all quick versions lint
+.PHONY: demo test test-all quick versions lint docs
 
 demo: .venv/installed
 	$(BIN)/holdsup run examples/smooth_activation.py
@@ -32,6 +32,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python docs/reference/generate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
