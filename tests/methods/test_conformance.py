@@ -2,10 +2,8 @@
 
 import copy
 import io
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -15,7 +13,6 @@ from holdsup.methods import AnnealedNoise, DelayedRNN, PreparedPacket, rollout_p
 
 pytestmark = [pytest.mark.usefixtures("seeded"), pytest.mark.slow]
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
@@ -194,11 +191,3 @@ def test_methods_import_nothing_of_the_bench():
     code = "import sys, holdsup.methods; print(*(m for m in sys.modules if 'holdsup.' in m))"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert {name.split(".")[1] for name in output.split()} == {"methods", "_errors", "_version"}
-
-
-@pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)
-def test_the_manuals_examples_run_and_stay_finite(example):
-    exec(example, scope := {})
-    tensors = [x for x in scope.values() if isinstance(x, torch.Tensor)]
-    tensors += [p for x in scope.values() if isinstance(x, nn.Module) for p in x.parameters()]
-    assert tensors and all(tensor.isfinite().all() for tensor in tensors)

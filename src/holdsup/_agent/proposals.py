@@ -31,7 +31,7 @@ from holdsup._tracks import TRACKS
 
 NOTICE = (
     "Notice: the agent runs with your rights, and a paper's text can steer it. "
-    "docs/safeguards.md shows how to use a container."
+    "docs/reference/agents.md shows how to use a container."
 )
 _REQUIRED = ("source", "tags", "usefulness", "difficulty", "novelty", "track", *SECTIONS)
 _QUOTED = 50_000  # characters of a rejected answer that go back to the agent

@@ -231,7 +231,7 @@ def _slow_arms(preflight: Preflight, spec: StudySpec, workers: int) -> Iterator[
         why, cure = "", f"add --workers or lower --budget from {spec.budget.runs}"
         if arm.loop_reason:
             why = f", and trains one run at a time, as {arm.loop_reason}"
-            cure = f"let it train many runs at once (docs/speed.md), {cure}"
+            cure = f"let it train many runs at once (docs/reference/engines.md), {cure}"
         yield (
             f"{arm.spec.name} takes about {arm.seconds:.2g} s a run{why}. "
             f"Its runs will take {time}. To shorten that, {cure}."
