@@ -4,19 +4,21 @@
     python benchmarks/atlas.py development --only muon,kron --track my_text.py
 
 Each idea of [the atlas](../reference/atlas.md) gets one study against tuned AdamW, at the default
-budget and study seed. A change is in the test loss, so negative is a gain. A clear answer is one
-where large runs found a change of over 0.5%. The command also draws the plot, and leaves a
-catalogue of the studies in the store.
+budget and study seed. A change is in the test loss at equal steps, so negative is a gain. A clear
+answer is one where large runs found a change of over 0.5%. The command also draws the plot, and
+leaves a catalogue of the studies in the store.
 
-The atlas was split in two before any study. The track was designed on the development half alone.
-Run the held-out half only on a track that will not be changed again.
+The atlas was split in two before any study. The track was designed on the development half alone,
+though `soap` and `cautious` had been run once on its first version. Run the held-out half only on a
+track that will not be changed again.
 """
 
 import argparse
+import math
 from pathlib import Path
 
 from atlas_answers import ANSWERS, OPTIMIZERS
-from common import UNMEASURED, Results, change, share, table
+from common import UNMEASURED, Results, change, table
 from scipy.stats import spearmanr
 
 import holdsup
@@ -25,10 +27,11 @@ from holdsup._render.cards.paper import sheet
 from holdsup._render.cards.svg import Canvas, Figure
 
 HALVES = {
-    "development": ("The development half", ["development"]),
-    "held-out": ("The held-out half", ["held out"]),
-    "all": ("The whole atlas", ["development", "held out"]),
+    "development": ["development"],
+    "held-out": ["held out"],
+    "all": ["development", "held out"],
 }
+PICTURE = "atlas-all.svg"
 
 
 def study(name, options):
@@ -42,19 +45,44 @@ def has_the_right_sign(answer, found):
     return bool(found["change"]) and (found["change"][0] < 0) == (answer.sign == "helps")
 
 
-def summary(found):
-    """Sentences on how well the studies in `found`, by their answer, agree with large runs."""
-    ranked = [
-        (x.change, found[x]["change"][0]) for x in OPTIMIZERS if found.get(x, {}).get("change")
-    ]
-    if len(ranked) > 2:
-        correlation = spearmanr(*zip((0, 0), *ranked, strict=True)).statistic
-        yield f"Spearman's correlation over these optimizers and AdamW is {correlation:.2f}."
-    if clear := [x for x in found if x.sign != "nothing"]:
-        right = sum(has_the_right_sign(x, found[x]) for x in clear)
-        yield f"Of the clear answers, the sign is right in {share(right, len(clear))}."
+def agreement(label, found):
+    """A row on how well the studies in `found`, by their answer, agree with large runs."""
+    # An optimizer with no estimate has diverged, and comes last.
+    ranked = [(x.change, [*found[x]["change"], math.inf][0]) for x in OPTIMIZERS if x in found]
+    correlation = spearmanr(*zip((0, 0), *ranked, strict=True)).statistic
+    clear = [x for x in found if x.sign != "nothing"]
+    right = sum(has_the_right_sign(x, found[x]) for x in clear)
     wronged = [x.name for x in found if (x.sign, found[x]["verdict"]) == ("helps", "hurts")]
-    yield f"Ideas that help at scale, and are called `hurts`: {', '.join(wronged) or 'none'}."
+    return [
+        label,
+        f"{correlation:.2f}, over {len(ranked) + 1}",
+        f"{right} of {len(clear)}",
+        ", ".join(wronged) or "none",
+    ]
+
+
+def tables(found):
+    halves = {
+        f"The {half.replace(' ', '-')} half": own
+        for half in HALVES["all"]
+        if (own := {x: result for x, result in found.items() if x.half == half})
+    }
+    header = ["Ideas", "Spearman's correlation of the optimizers and AdamW"]
+    header += ["Clear answers with the right sign", "Helps at scale, but called `hurts`"]
+    yield table(header, [agreement(*each) for each in ({"All": found} | halves).items()])
+    rows = [
+        [
+            f"`{x.name}`",
+            x.half,
+            x.sign + ("" if x.change is None else f", {x.change:+.2f}%".replace("-", "−")),
+            f"`{own['verdict']}`",
+            own["shown"],
+            own["runs"],
+        ]
+        for x, own in found.items()
+    ]
+    header = "Idea", "Half", "Large runs", "Verdict on `text`", "Change (interval)", "Runs"
+    yield table(header, rows)
 
 
 def plot(found):
@@ -89,8 +117,7 @@ def main():
     parser.add_argument("--store", type=Path, default=Path(".holdsup/atlas"))
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    heading, halves = HALVES[options.half]
-    answers = {x.name: x for x in ANSWERS if x.half in halves}
+    answers = {x.name: x for x in ANSWERS if x.half in HALVES[options.half]}
     names = options.only.split(",") if options.only else list(answers)
     if unknown := set(names) - set(answers):
         parser.error(f"no idea {', '.join(unknown)}; choose from {', '.join(answers)}")
@@ -103,28 +130,13 @@ def main():
     where = f"{options.track} in {options.budget}"
     found = {answers[x]: results.once(f"{x} on {where}", study, x, given) for x in names}
 
-    rows = [
-        [
-            f"`{x.name}`",
-            x.sign + ("" if x.change is None else f", {x.change:+.2f}%".replace("-", "−")),
-            f"`{own['verdict']}`",
-            own["shown"],
-            own["runs"],
-        ]
-        for x, own in found.items()
-    ]
-    is_full, picture = not options.only and options.track == "text", f"atlas-{options.half}.svg"
+    is_full = len(found) == len(ANSWERS) and where == "text in None"
+    picture = f"![Each idea's change in loss on text, against that in large runs]({PICTURE})"
     results.publish(
-        heading,
-        table(["Idea", "Large runs", "Verdict on `text`", "Change (interval)", "Runs"], rows),
-        " ".join(summary(found)),
-        f"![Each idea's change in loss on text, against that in large runs]({picture})",
-        arguments=options.half + (f" --budget {options.budget}" if options.budget else ""),
-        is_full=is_full,
+        "The atlas on `text`", picture, *tables(found), arguments="all", is_full=is_full
     )
-    ((results.page.parent if is_full else options.store) / picture).write_text(
-        plot(found), encoding="utf-8"
-    )
+    folder = results.page.parent if is_full else options.store
+    (folder / PICTURE).write_text(plot(found), encoding="utf-8")
     print(f"The catalogue: {holdsup.site(options.store / 'site', store=options.store)}")
 
 

@@ -1,7 +1,7 @@
 """What large published runs found for each idea of the atlas, and the half that it is in.
 
-docs/atlas.md gives the runs behind each figure. The halves were fixed before any study of these
-files. A track may be developed on the first half only.
+docs/reference/atlas.md gives the runs behind each figure. The halves were fixed before any study of
+these files. A track may be developed on the first half only.
 """
 
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""Stage 1 passes for each bundled idea, and fails when one line of its method is made wrong."""
+"""Each bundled idea passes its toy checks, and fails when one line of its method is made wrong."""
 
 import inspect
 import textwrap

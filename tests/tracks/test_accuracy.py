@@ -5,6 +5,7 @@ import torch
 from sklearn.metrics import accuracy_score
 
 import holdsup
+from holdsup._tracks.text import Text
 from holdsup._worker.accuracy import judge_by_accuracy
 
 
@@ -53,3 +54,13 @@ def test_an_idea_that_only_changes_confidence_changes_the_loss_and_not_the_accur
 def test_a_regression_has_no_accuracy(write):
     with pytest.raises(holdsup.HoldsupError, match="needs a track with classes"):
         holdsup.run("baseline", track="tiny.py", metric="accuracy", workers=0, progress=False)
+
+
+def test_as_many_classes_as_positions_are_told_apart_or_refused():
+    y = torch.randint(8, (5, 8), generator=torch.Generator().manual_seed(0))
+    perfect = torch.nn.functional.one_hot(y, 8).float()
+    judge_by_accuracy(text := Text(b"ACGTacgt" * 20_000))
+    assert text.score(perfect, y).tolist() == [1] * 5
+    judge_by_accuracy(own := Halves())
+    with pytest.raises(holdsup.HoldsupError, match="as many positions as classes"):
+        own.score(perfect, y)

@@ -6,12 +6,16 @@ import torch
 from torch import nn
 
 import holdsup
+from holdsup._options.ideas import RunOptions
 from holdsup._protocol.trial import Trial
+from holdsup._runtime.preflight import setup_of
 from holdsup._sources.corpus import read_corpus, standard_library
 from holdsup._tracks.friedman import Friedman
 from holdsup._tracks.text import CONTEXT, Text
 from holdsup._worker.causality import check_causal
 from holdsup._worker.cost import cost_of
+from holdsup._worker.fingerprints import track_fingerprint
+from holdsup._worker.loaded import LoadedStudy
 from holdsup._worker.loop import train_one
 from holdsup._worker.state import TrainConfig
 from holdsup._worker.workload import Workload
@@ -116,6 +120,19 @@ def test_a_study_names_its_text_and_its_steps(corpus, examples, tmp_path):
     assert report.summary.startswith("On corpus.txt v2 in 3 steps, ")
     assert [arm.cost.steps for arm in report.arms[:2]] == [3, 3]
     assert report.comparisons[0].baseline_mean < math.log(12)  # which guessing would reach
+    plan = holdsup.run("baseline", track=corpus, steps=3, workers=0, dry_run=True)
+    assert "as noisy as in the last study" in plan.summary
+
+
+def test_a_new_version_of_the_track_is_another_benchmark(corpus, monkeypatch):
+    def fingerprint():
+        loaded = LoadedStudy(setup_of(RunOptions("baseline", track=corpus), None))
+        return track_fingerprint(loaded, None, [])
+
+    before = fingerprint()
+    assert fingerprint() == before
+    monkeypatch.setattr(Text, "_version", 3)
+    assert fingerprint() != before
 
 
 @pytest.mark.slow

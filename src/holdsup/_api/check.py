@@ -1,4 +1,4 @@
-"""Checks: an idea supplies the numbers, and the bench decides whether they pass."""
+"""Checks: an idea supplies the numbers, and holdsup decides whether they pass."""
 
 import math
 from dataclasses import KW_ONLY, dataclass

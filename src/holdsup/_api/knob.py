@@ -1,4 +1,4 @@
-"""Knobs: the settings that the bench tunes, and the scale on which it searches each."""
+"""Knobs: the settings that holdsup tunes, and the scale on which it searches each."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

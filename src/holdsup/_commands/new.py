@@ -24,7 +24,7 @@ class NAME(holdsup.Idea):
     maths: the loss gains the term $s \\\\cdot \\\\hat y^2$.
     """
 
-    # Tuned by the bench, along with `lr`, `weight_decay` and the rest of the recipe.
+    # Tuned by holdsup, along with `lr`, `weight_decay` and the rest of the recipe.
     strength: float = holdsup.knob(0.01, low=1e-4, high=1.0)
 
     # Override only what your idea changes: model, loss, optimizer, scheduler or step.
@@ -32,7 +32,7 @@ class NAME(holdsup.Idea):
         prediction = model(batch.x)
         return batch.criterion(prediction, batch.y) + self.strength * penalty(prediction)
 
-    # Stage 1: check the mechanism where theory knows the answer. Add `signature` and `controls`
+    # Toy checks: test the mechanism where theory knows the answer. Add `signature` and `controls`
     # to show that the mechanism is also what causes a gain.
     def toy(self):
         guess = torch.zeros(1, requires_grad=True)

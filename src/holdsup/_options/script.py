@@ -91,7 +91,7 @@ class ProgramOptions(Options):
 class ScriptOptions(StudyOptions, ProgramOptions, _Programs):
     protocol: str = option(
         FAIR.name,
-        "climb and screen take a few runs to keep or discard an edit, and give no verdict.",
+        "climb and screen take a few runs to keep or discard an edit: too few for a claim.",
         choices=FOR_PROGRAMS,
     )
 

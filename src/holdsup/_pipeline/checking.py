@@ -1,4 +1,4 @@
-"""The report of `check`: stage 1, and one untuned training run."""
+"""The report of `check`: the toy checks, and one untuned training run."""
 
 import math
 

@@ -62,10 +62,6 @@ class IdeaSubject(Subject):
         return preflight_of(options, self.bench.workers, wanted, size, without)
 
     @property
-    def track(self) -> str:
-        return self.preflight.track.name
-
-    @property
     def idea(self) -> JudgedIdea:
         return judged_idea(self.preflight)
 

@@ -10,6 +10,7 @@ from holdsup._pipeline.subject import Plan, Subject
 from holdsup._protocol.budget import fewest_runs
 from holdsup._protocol.facts import track_label
 from holdsup._protocol.judge import counted_scores
+from holdsup._protocol.study import StudyResult
 from holdsup._protocol.trial import StudySpec
 from holdsup._report import Report, main_of
 from holdsup._store import stored_reports
@@ -42,10 +43,11 @@ def preview(subjects: Sequence[Subject], plan: Plan) -> Iterator[str]:
     earlier = stored_reports(subjects[0].bench.options.store)
     for subject in subjects:
         spec = subject.spec(plan)
+        track = track_label(subject.design(spec, StudyResult()))
         if len(subjects) > 1:
-            yield f"{spec.idea.name} on {subject.track}:"
+            yield f"{spec.idea.name} on {track}:"
         yield from _runs_to_expect(spec)
-        yield _smallest_gain(spec, subject.track, earlier)
+        yield _smallest_gain(spec, track, earlier)
 
 
 def _runs_to_expect(spec: StudySpec) -> Iterator[str]:

@@ -94,7 +94,7 @@ def _dry_run(subjects: Sequence[IdeaSubject], options: RunOptions) -> Report:
 
 
 def _refuse_equal_names(subjects: Sequence[IdeaSubject]) -> None:
-    labels = Counter((judged_idea(s.preflight).name, s.track) for s in subjects)
+    labels = Counter((judged_idea(s.preflight).name, s.preflight.track.name) for s in subjects)
     for idea, track in (label for label, times in labels.items() if times > 1):
         raise HoldsupError(
             f"Two of these studies would both be called {idea} on {track}. Give each idea and "

@@ -31,10 +31,6 @@ class Subject(ABC):
 
     @property
     @abstractmethod
-    def track(self) -> str: ...
-
-    @property
-    @abstractmethod
     def idea(self) -> JudgedIdea: ...
 
     @property

@@ -1,4 +1,4 @@
-"""Stage 2: race the idea against the baseline, and test a win."""
+"""A study: race the idea against the baseline, and test a win."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -36,6 +36,7 @@ class Text(Track):
         "clip": 0.03,
     }
     _predicts_next_token = True
+    _class_axis = -1
     _size_on_gpu = 16
 
     def __init__(self, text: bytes, size: int = 1) -> None:

@@ -16,7 +16,8 @@ class _ByAccuracy(Track):
         if (right := right_answers(self, prediction, y)) is None:
             raise HoldsupError(
                 "--metric accuracy needs a track with classes as its targets, and a model that "
-                "gives a score for each class."
+                "gives a score for each class. If it predicts at several positions, there must not "
+                "be as many positions as classes."
             )
         counted = (y != PADDING).reshape(len(y), -1)
         shares = (right.reshape(counted.shape) & counted).sum(1) / counted.sum(1).clamp(min=1)
@@ -32,7 +33,11 @@ def judge_by_accuracy(track: Track) -> None:
 
 
 def right_answers(track: Track, prediction: Tensor, y: Tensor) -> Tensor | None:
-    """Whether the likeliest class is the target, for each target. None if there are no classes."""
+    """Whether the likeliest class is the target, for each target.
+
+    None if there are no classes, or if nothing shows which axis holds them.
+    """
     if y.is_floating_point() or getattr(prediction, "ndim", 0) != y.ndim + 1:
         return None
-    return prediction.argmax(class_axis(prediction, y) or track._class_axis or 1) == y
+    axis = class_axis(prediction, y) or track._class_axis
+    return None if axis is None else prediction.argmax(axis) == y

@@ -39,6 +39,8 @@ def track_fingerprint(loaded: LoadedStudy, rows: str | None, files: Iterable[str
     rest: tuple[object, ...] = rows, type(workload.track).__qualname__, workload.model_name, holdout
     if loaded.setup.steps or loaded.setup.size:
         rest += loaded.setup.steps, loaded.setup.size
+    if workload.track._version > 1:  # Ledgers hold the fingerprints of first versions without it.
+        rest += (workload.track._version,)
     return Fingerprint(*(digest([code, *rest]) for code in _code(loaded, source, files)))
 
 

@@ -40,7 +40,7 @@ class Sophia(holdsup.Idea):
             products = torch.autograd.grad(gradients, weights, noise)
             for weight, u, product in zip(weights, noise, products, strict=True):
                 average(states[weight], "hessian", u * product, beta2)
-        # Before the bench clips: that would shrink the momentum and leave the Hessian as it is.
+        # Before holdsup clips: that would shrink the momentum and leave the Hessian as it is.
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient.detach()
             average(states[weight], "first", gradient.detach(), beta1)
