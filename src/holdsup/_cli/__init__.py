@@ -1,4 +1,7 @@
-"""The `holdsup` command. Each subcommand imports what it needs only when it runs."""
+"""The `holdsup` command. Each subcommand imports what it needs only when it runs.
+
+That keeps `--help` quick, and lets workers start early.
+"""
 
 import atexit
 import errno

@@ -1,4 +1,7 @@
-"""Which of an idea's studies count, and which of them another study has superseded."""
+"""Which of an idea's studies count, and which of them another study has superseded.
+
+The cards, the catalogue, its false-discovery correction and `list` all ask here, so they agree.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

@@ -58,7 +58,10 @@ _BLOCK, _BLOCKS = 10_000, 214_741
 
 @dataclass(frozen=True)
 class Protocol:
-    """How arms are tuned and raced. The defaults are the fair protocol."""
+    """How arms are tuned and raced. The defaults are the fair protocol.
+
+    A difference between protocols is a field here, and never a test of the name.
+    """
 
     name: "ProtocolName" = "fair"
     revision: int = REVISION

@@ -1,4 +1,7 @@
-"""Tells a failure that passes, such as a full GPU, from one that comes with a run's setting."""
+"""Tells a failure that passes, such as a full GPU, from one that comes with a run's setting.
+
+Every run of a user's program goes through here, so a study sees only scores and divergences.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
