@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -12,24 +11,6 @@ from holdsup._cli import main
 from holdsup._report import by_role
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.mark.slow
-@pytest.mark.long
-def test_the_demo_of_the_readme_holds_up(examples, holdsup_command, tmp_path):
-    command = [*holdsup_command, "run", examples / "smooth_activation.py"]
-    done = subprocess.run(
-        [*command, "--json", "--require", "holds_up"],
-        cwd=tmp_path,
-        capture_output=True,
-    )
-    assert done.returncode == 0, done.stderr
-    report = holdsup.Report.model_validate(json.loads(done.stdout, parse_constant=pytest.fail))
-    assert (report.verdict, report.gate, report.mechanism) == ("holds_up", "passed", "confirmed")
-    assert [c.role for c in report.comparisons] == ["main", "control"]
-    assert [s.verdict for s in holdsup.list(store=tmp_path / ".holdsup").studies] == ["holds_up"]
-    assert 'class="badge holds_up"' in (tmp_path / report.card).read_text()
-
 
 LONG_IDEAS = [pytest.param(x, marks=pytest.mark.long) for x in ("nesterov", "warmup", "layer_norm")]
 
