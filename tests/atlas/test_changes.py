@@ -102,7 +102,7 @@ def test_a_prediction_depends_on_earlier_tokens_only(base, kind):
 
 
 def test_the_manuals_qk_norm_normalises_each_head_of_the_queries_and_keys(base, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/tracks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/tracks.md").read_text(encoding="utf-8")
     names, seen = {"torch": torch, "nn": nn, "holdsup": holdsup}, []
     exec(re.search(r"```python\n(class NormalisedQK.*?)```", page, re.S)[1], names)
     monkeypatch.setattr(

@@ -49,7 +49,7 @@ def test_each_idea_loads_by_name_and_three_steps_move_every_weight(workload, nam
 
 def test_every_idea_has_one_answer_and_the_manual_gives_it():
     assert sorted(answer.name for answer in ANSWERS) == sorted(NAMES)
-    page = (ROOT / "docs/atlas.md").read_text(encoding="utf-8").replace("−", "-")
+    page = (ROOT / "docs/reference/atlas.md").read_text(encoding="utf-8").replace("−", "-")
     for name, change, sign, _, half in ANSWERS:
         figure = "" if change is None else f", {change:+.2f}%"
         assert re.search(rf"\| `{name}` \|.*\| {re.escape(sign + figure)} \|.*\| {half} \|", page)

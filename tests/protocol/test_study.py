@@ -368,3 +368,12 @@ def test_a_win_does_not_outlive_a_divergence_that_came_after_it(world):
     assert arms.study(runs=140).verdict == "helps"
     sized = arms.study(runs=140, sized=True)
     assert None in sized.comparisons[0].idea_scores and sized.verdict != "helps"
+
+
+@pytest.mark.parametrize("runs", [60, 100, 300])
+def test_wanting_the_size_of_a_gain_never_costs_its_verdict(world, runs):
+    arms = world(baseline=world.bowl(), idea=world.bowl(floor=0.7), noise=0.03)
+    assert arms.study(runs=runs).verdict == "helps"
+    sized = arms.study(runs=runs, sized=True)
+    assert sized.verdict == "helps"
+    assert runs < 300 or sized.runs < 0.75 * runs

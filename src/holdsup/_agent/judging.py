@@ -149,6 +149,7 @@ class Judge:
 
     def _problem(self, attempt: Attempt, benchmark: Benchmark) -> str | None:
         """Why new code does not run. Its workers end here, before any seed is drawn."""
+        self.bench.meter.note("Checking that the agent's code runs")
         with self._workers(attempt, benchmark) as workers:
             try:
                 self._check(attempt, benchmark, workers)
@@ -159,7 +160,6 @@ class Judge:
     def _check(self, attempt: Attempt, benchmark: Benchmark, workers: IsolatedWorkers) -> Preflight:
         """Run what `holdsup check` runs. A failed toy check is a result, and raises nothing."""
         verify(attempt.code, attempt.files)
-        self.bench.meter.note("Checking the frozen code")
         wanted = PreflightOptions(full_rehearsal=True)
         try:
             preflight = preflight_of(_options(attempt, benchmark), workers, wanted)

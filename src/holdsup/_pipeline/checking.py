@@ -35,7 +35,7 @@ def checked(options: RunOptions, executor: Executor) -> Report:
         kind="check",
         title=idea.about.title or idea.name,
         summary=f"{toy} One untuned run {trained}".strip(),
-        next_step=MEND_THE_TOY if gate == "failed" else f"To race it: {options.command()}",
+        next_step=MEND_THE_TOY if gate == "failed" else f"To get a verdict: {options.command()}",
         gate=gate,
         checks=checks,
         signature=[check_result(check, seed=0) for check in preflight.rehearsal.checks],

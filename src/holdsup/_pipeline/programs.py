@@ -113,8 +113,8 @@ class ProgramSubject(Subject):
             report.warnings.append(ReportWarning(code="not_tuned", message=message))
         elif design.tuned_on == spec.metric:
             message = (
-                f"settings were chosen on {spec.metric} itself. If its rows are the same on every "
-                "seed, the result holds for those rows only."
+                f"settings were chosen on {spec.metric} itself. If every seed is scored on the "
+                "same examples, the result may hold only for those examples."
             )
             report.warnings.append(ReportWarning(code="tuned_on_metric", message=message))
         report.warnings += self.runner.warnings()

@@ -53,5 +53,5 @@ def _dry_run(subject: ProgramSubject) -> Report:
         kind="script",
         title="Dry run",
         summary=" ".join([*sentences, "Nothing was run."]),
-        next_step=f"Check that this {check}: {example}",
+        next_step=f"Try one run by hand, and check that it {check}: {example}",
     )

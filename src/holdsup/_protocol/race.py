@@ -168,9 +168,9 @@ class Race:
             bar = 0.0
         elif (effect and lead.mean < -margin) or self._asks_no_worse(self._role):
             bar = -margin
-        return Turns(
-            rival, idea, lead, margin, bar, self._is_main, self._precision(lead.mean, margin)
-        )
+        # The verdict comes first, so that a budget which is too small for the size still gets one.
+        precision = self._precision(lead.mean, margin) if self._decided else math.inf
+        return Turns(rival, idea, lead, margin, bar, self._is_main, precision)
 
     def _asks_no_worse(self, role: Role) -> bool:
         return role == "guard" or (role == "main" and self._spec.asks_no_worse)
@@ -237,7 +237,9 @@ class Race:
         if not self._has_more_to_learn(self._last.comparison):
             return True
         if not self._decided:
-            self._patience = self._runner.runs * (4 if self._spec.sizes_the_effect else 2)
+            # Half the budget is left for checking a win, and for an ablation.
+            for_the_size = limit // 2 if self._spec.sizes_the_effect else 0
+            self._patience = max(2 * self._runner.runs, for_the_size)
         self._decided = self._last
         return False
 
