@@ -180,3 +180,8 @@ def test_a_deadline_stops_a_study_after_a_run_and_that_run_is_kept(write):
         assert calls() == 1
         report = conducted(subject, Plan())
     assert calls() == report.runs - 1
+
+
+@pytest.mark.parametrize(("whole", "part"), [("8h", "2.4h"), ("1h 40min", "30m"), ("100s", "30s")])
+def test_a_share_of_a_time_is_in_the_users_unit(whole, part):
+    assert parse_budget(whole).share(0.3) == part

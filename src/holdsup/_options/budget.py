@@ -24,6 +24,11 @@ class Time:
         runs = int(rounds * at_once)
         return int(str(runs)[:2].ljust(len(str(runs)), "0"))
 
+    def share(self, share: float) -> str:
+        """A part of this time, in the unit that the user gave last, such as "2.4h"."""
+        unit = _PART.findall(self.text)[-1][1][0]
+        return f"{self.seconds * share / _UNITS[unit]:.4f}".rstrip("0").rstrip(".") + unit
+
     def __str__(self) -> str:
         return self.text
 

@@ -46,9 +46,7 @@ def _study(night: Night, options: LoopOptions, bench: Bench) -> Report:
     given = options.as_script(
         baseline_rev=night.start.commit.hash,
         idea_rev=night.champion.commit.hash,
-        budget=f"{limit.seconds * share:.1f}s"
-        if isinstance(limit, Time)
-        else morning_runs(limit, share),
+        budget=limit.share(share) if isinstance(limit, Time) else morning_runs(limit, share),
         seed=options.seed + night.number - 1,
         ablate=True,
         tune_on=None,
