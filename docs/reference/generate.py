@@ -11,7 +11,6 @@ import textwrap
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
-from importlib.resources import files
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -131,7 +130,7 @@ def report_page() -> Iterator[str]:
 
 
 def registered_warnings() -> dict[str, dict[str, list[str]]]:
-    return tomllib.loads((files("holdsup") / "_view/warnings.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(Path(__file__).with_name("warnings.toml").read_text(encoding="utf-8"))
 
 
 def warnings_page() -> Iterator[str]:

@@ -82,7 +82,7 @@ def test_scale_tunes_each_size_from_the_one_below(ideas, write):
     assert [s.attempt for s in report.studies] == [1, 1, 1]
     assert report.trends[0].change < 0  # the baseline uses its steps, and the idea does not
     page = published(report, "See the trend with size")
-    assert "The effect by size" in page and "no size shows a gain" in page
+    assert "The effect by size" in page and "no gain is shown at any size" in page
 
 
 def test_a_mistake_in_any_member_shows_before_a_run_is_spent(ideas, write_idea):

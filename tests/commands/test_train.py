@@ -1,5 +1,6 @@
 """`holdsup.train` repeats a study's own runs."""
 
+import gzip
 import random
 from pathlib import Path
 
@@ -45,11 +46,12 @@ def test_the_model_scores_as_the_reports_run_did(where, how, rounding, write, wr
     write("rows.csv", "a,b,y\n" + "\n".join(f"{a},{b},{a * b}" for a, b in rows))
     report = holdsup.run(idea := write_idea(NOISY), **where, **SMALL | how)
     Path("report.json").write_text(report.model_dump_json())
+    Path("report.json.gz").write_bytes(gzip.compress(Path("report.json").read_bytes()))
     main = report.comparisons[0]
     for arm, setting, seed, expected in [
         (idea, report, None, main.idea_scores[0]),
         (idea, "report.json", main.seeds[2], main.idea_scores[2]),
-        ("baseline", report, main.seeds[1], main.baseline_scores[1]),
+        ("baseline", "report.json.gz", main.seeds[1], main.baseline_scores[1]),
     ]:
         model = holdsup.train(arm, setting=setting, seed=seed)
         found = score_of(model, seed or main.seeds[0], **where)

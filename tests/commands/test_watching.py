@@ -110,12 +110,12 @@ def test_a_stopped_study_is_listed_until_its_command_has_finished_it(how, holdsu
                 output += more
     os.close(screen)
 
-    command = shlex.join(["holdsup", *words])
+    command = shlex.join(["holdsup", *words, "--fresh"])
     listed = CliRunner().invoke(main, "list").stdout
     assert "over 3 seeds" in listed and f"To go on: {command}\n" in listed
     if how == signal.SIGINT:
         after_the_bar = output.decode().rpartition("\033[2K")[2]
-        assert "over 3 seeds" in after_the_bar and after_the_bar.endswith(f"{command}\r\n")
+        assert "over 3 seeds" in after_the_bar and f"{command}\r\nWith --fresh" in after_the_bar
     assert ("Stopped: " if how == signal.SIGINT else "Running or killed: ") in listed
 
     Path("pause").unlink()

@@ -56,6 +56,11 @@ class _Commands(click.Group):
         except KeyboardInterrupt as stop:
             # A study that had begun has left its own command as a note.
             advice = getattr(stop, "__notes__", [f"To go on: {command_to_go_on()}"])[0]
+            if "--fresh" in typed_words.get():
+                advice += (
+                    "\nWith --fresh, that discards the stored runs again. Without it, a run that "
+                    "was not yet repeated may be taken from the store."
+                )
             click.echo(printable(f"\nStopped. Finished work is kept.\n{advice}"), err=True)
             ctx.exit(130)
         except SystemExit:  # rich answers a closed pipe by exiting with 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gzip
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -88,8 +89,10 @@ def _study(given: object) -> Report:
     if isinstance(given, str | Path):
         try:
             with reading(path := Path(given).expanduser()):
-                given = Report.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        except ValidationError:
+                opener = gzip.open if path.suffix == ".gz" else open  # as a card packs a large one
+                with opener(path, "rt", encoding="utf-8-sig") as file:
+                    given = Report.model_validate_json(file.read())
+        except (ValidationError, EOFError):
             raise HoldsupError(f"{given} is not a report from `holdsup run --json`.") from None
     if not isinstance(given, Report):
         raise HoldsupError(

@@ -51,6 +51,11 @@ def keep(study: Unfinished, store: Store) -> None:
     store.keep_notes("", notes)
 
 
+def unlist(study: Unfinished, store: Store) -> None:
+    """If it showed a gap, it still counts as an attempt."""
+    store.drop_notes([study.key])
+
+
 def forget(study: Unfinished, store: Store) -> None:
     store.drop_notes([study.key, "".join(_as_an_attempt(study))])
 

@@ -9,8 +9,11 @@ typed_words: ContextVar[tuple[str, ...]] = ContextVar("typed_words", default=())
 
 
 def command_to_go_on(seed: int | None = None) -> str | None:
-    """The typed command, less the flags that would start anew. `seed` is what --confirm chose."""
-    words = [word for word in typed_words.get() if word != "--fresh"]
+    """The typed command, with the `seed` that --confirm chose.
+
+    --fresh stays: the command may have stopped before it discarded all that it was told to.
+    """
+    words = list(typed_words.get())
     if "--confirm" in words and seed is not None:
         words[words.index("--confirm")] = f"--seed={seed}"
     return command_line(*words) if words else None

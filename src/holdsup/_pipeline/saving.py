@@ -28,11 +28,20 @@ def save_report(report: Report, store: Store) -> None:
             history = store.reports(report.idea.name)
             report.warnings += number_attempt(report, history)
             _defer(report, history)
+            _stay_in_its_series(report, history)
     except HoldsupError as error:
         message = f"earlier attempts were not counted. {error}"
         report.warnings.append(ReportWarning(code="history_unread", message=message))
     _write_card(report, history, store)
     store.keep_report(report)
+
+
+def _stay_in_its_series(report: Report, history: Sequence[Report]) -> None:
+    """A repeat replaces the stored report, which a published ranking or trend may be made of."""
+    for earlier in history:
+        if earlier.series and identity(earlier) == identity(report):
+            assert report.design and earlier.design
+            report.series, report.design.size = earlier.series, earlier.design.size
 
 
 def save_series(report: Report, store: Store) -> None:

@@ -67,7 +67,7 @@ class Watch:
             yield
         except HoldsupError:
             with suppress(HoldsupError):
-                unfinished.forget(self._study, self._store)
+                unfinished.unlist(self._study, self._store)
             raise
         except BaseException as error:
             self._study.is_stopped = True

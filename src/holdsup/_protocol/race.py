@@ -35,6 +35,7 @@ from holdsup._report import Arm, CheckResult, Comparison, Role, main_of
 _ROUNDING = 1e-6
 _OFFSET_ERROR = 0.1  # of an arm's score
 _PRECISION = 1 / 6  # of an effect whose size is wanted
+_SIZING = 8  # Finding that size may take so many times the runs of the verdict.
 # Near the margin, the model's lead could keep tuning going for ever. A race measures it better.
 _FIRST_LOOK_BY = 1000  # runs of tuning
 _RUNS_A_PAIR = 24  # A look has a pair for every so many runs of tuning, which fills its stacks.
@@ -237,9 +238,10 @@ class Race:
         if not self._has_more_to_learn(self._last.comparison):
             return True
         if not self._decided:
-            # Half the budget is left for checking a win, and for an ablation.
-            for_the_size = limit // 2 if self._spec.sizes_the_effect else 0
-            self._patience = max(2 * self._runner.runs, for_the_size)
+            runs = self._runner.runs
+            # Sizing stops at half the budget, as checking a win and an ablation need runs too.
+            to_size = min(_SIZING * runs, limit // 2) if self._spec.sizes_the_effect else 0
+            self._patience = max(2 * runs, to_size)
         self._decided = self._last
         return False
 

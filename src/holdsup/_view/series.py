@@ -86,7 +86,7 @@ def _course(found: Trend, studies: Sequence[Report]) -> str:
     """As "the gain grows with size". It speaks of a gain or a harm only where a size shows one."""
     effects = [c.effect for k in found.studies if (c := main_of(studies[k].comparisons))]
     said = _change(found.outcome, effects[0], effects[-1])
-    return said if "helps" in effects else f"{said}, and no size shows a gain"
+    return said if "helps" in effects else f"{said}, and no gain is shown at any size"
 
 
 def _change(outcome: str, smallest: str, largest: str) -> str:

@@ -17,7 +17,15 @@ from holdsup._pipeline.saving import save_report
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.rules import VERDICTS
 from holdsup._render.cards.drawing import card, write_card
-from holdsup._report import Ablation, CheckResult, Claim, Omission, PaperResult, ReportWarning
+from holdsup._report import (
+    Ablation,
+    CheckResult,
+    Claim,
+    Omission,
+    PaperResult,
+    ReportWarning,
+    Reproduction,
+)
 from holdsup._store import Store
 from holdsup._store.identity import identity
 from holdsup._tracks import TRACKS
@@ -253,15 +261,18 @@ def test_a_loss_that_shrinks_with_size_is_no_gain_that_grows(study):
     report = Report._of(series(studies))
     for said in (text(card(report), "header"), str(report)):
         said = " ".join(said.split())
-        assert "the harm shrinks with size, and no size shows a gain" in said
+        assert "the harm shrinks with size, and no gain is shown at any size" in said
         assert not re.search("grows|better with|lead", said.lower())
 
 
 @pytest.mark.parametrize(
     ("gains", "said"),
     [
-        ((-0.1, -0.2, -0.3), "the harm grows with size, and no size shows a gain."),
-        ((-0.2, -0.2, -0.2), "the harm stays the same with size, and no size shows a gain."),
+        ((-0.1, -0.2, -0.3), "the harm grows with size, and no gain is shown at any size."),
+        (
+            (-0.2, -0.2, -0.2),
+            "the harm stays the same with size, and no gain is shown at any size.",
+        ),
         ((-0.2, -0.1, 0.1), "the harm turns into a gain with size."),
         ((0.1, -0.1, -0.2), "the gain turns into harm with size."),
         ((0.1, 0.2, 0.3), "the gain grows with size."),
@@ -469,3 +480,21 @@ def test_the_command_that_continues_an_ablation_has_no_local_path(study):
     page = card(study(ablation=Ablation(parts=[], budget=90, command=command)))
     portable = "holdsup run mine.py --track rows.csv --budget 90 --ablate"
     assert portable in text(page) and download(page)["ablation"]["command"] == portable
+
+
+@pytest.mark.parametrize(
+    ("recorded", "expected"),
+    [
+        (
+            "holdsup run a.py --budget 45 --track d.csv",
+            "holdsup run a.py --track d.csv --budget 90",
+        ),
+        ("holdsup.run(A, budget=45, track='d.csv')", "holdsup.run(A, track='d.csv', budget=90)"),
+    ],
+)
+def test_nor_has_it_a_folder_of_a_relative_path(study, recorded, expected):
+    command = "holdsup run client/a.py --track client/d.csv --budget 90"
+    report = study(ablation=Ablation(parts=[], budget=90, command=command))
+    report.reproduction = Reproduction(command=recorded)
+    page = card(report)
+    assert "client" not in page and download(page)["ablation"]["command"] == expected

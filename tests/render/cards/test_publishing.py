@@ -8,9 +8,11 @@ from click.testing import CliRunner
 import holdsup
 from holdsup._cli import main
 from holdsup._history.studies import Study
+from holdsup._pipeline.saving import save_report
 from holdsup._protocol.judge import Question, judge
 from holdsup._render.cards import drawing, publishing
 from holdsup._report import Claim
+from holdsup._store import Store
 from holdsup._store.identity import identity
 
 
@@ -297,3 +299,12 @@ def test_a_card_says_when_its_win_fails_the_correction(study, keep, tmp_path):
     assert "This win may be luck." in after[0]
     assert "This win rests on few seeds." in after[1]
     assert "A win here may be luck." in after[2]
+
+
+def test_a_repeat_of_the_smallest_size_stays_in_its_trend(study, keep):
+    member, repeat = study("helps"), study("helps")
+    member.design.size, member.series = 1, [identity(member)]
+    with Store(keep(member)) as store:
+        save_report(repeat, store)
+        (stored,) = store.reports()
+    assert (stored.design.size, stored.series) == (1, member.series)

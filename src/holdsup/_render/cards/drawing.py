@@ -95,6 +95,7 @@ def draw(
     notices: Sequence[Notice] = (),
 ) -> str:
     """Draw a card. `history` has the status of all the idea's studies, oldest first."""
+    download = _download(study)
     context = {
         "home": home,
         "about": study.about,
@@ -103,9 +104,9 @@ def draw(
         "members": tables.studies(study.report, is_linked=home != "alone"),
         **_contents(titled(study.report)),
         **_among(study, history),
-        **_reproduce(study),
+        **_reproduce(study, download["name"] if download else _json_name(study)),
     }
-    page = render("card.html", script, download=_download(study), **context)
+    page = render("card.html", script, download=download, **context)
     if len(page.encode()) >= MOST_BYTES:
         return render("card.html", script, download=None, **context)
     return page
@@ -181,13 +182,13 @@ def _among(study: Study, history: dict[Study, Supersession]) -> dict[str, object
     }
 
 
-def _reproduce(study: Study) -> dict[str, object]:
+def _reproduce(study: Study, download_name: str) -> dict[str, object]:
     report = study.report
     found = reproduction(report)
     files = found.files if found else {}
     return {
         "snippets": pytorch.snippets(report),
-        "training_call": pytorch.training_call(report, found, _json_name(study)),
+        "training_call": pytorch.training_call(report, found, download_name),
         "reproduction": found,
         "files": {name: _address("text/x-python", text.encode()) for name, text in files.items()},
         "requirement": found and requirement(report, found),

@@ -63,7 +63,15 @@ def portable_variant(report: Report, command: str | None) -> str | None:
 
 
 def going_on(report: Report) -> str | None:
-    return portable_variant(report, report.ablation.command) if report.ablation else None
+    """The report's own command, with the budget that would settle its ablation."""
+    if not ((ablation := report.ablation) and ablation.command):
+        return None
+    if not report.reproduction:
+        return portable_variant(report, ablation.command)
+    command = report.reproduction.command
+    if command.startswith("holdsup."):  # a call in Python, as classes were passed
+        return re.sub(r", budget=\w+", "", command)[:-1] + f", budget={ablation.budget})"
+    return re.sub(r" --budget \S+", "", command) + f" --budget {ablation.budget}"
 
 
 def _root(path: Path) -> Path:
