@@ -256,6 +256,15 @@ def test_a_night_that_keeps_nothing_meets_no_requirement():
     assert result.exit_code == 1 and "0 of 1 edit kept" in result.stdout
 
 
+def test_equal_edits_of_one_second_are_counted_apart(monkeypatch, capsys):
+    for role in "AUTHOR", "COMMITTER":
+        monkeypatch.setenv(f"GIT_{role}_DATE", "2030-01-01T00:00:00Z")
+    report = night(*["echo -3 > gains/a; git commit -qm Same --allow-empty"] * 3, progress=True)
+    assert re.findall(r"Edit (\d), discarded", capsys.readouterr().err) == ["1", "2", "3"]
+    assert report.summary.startswith("0 of 3 edits kept")
+    assert re.findall(r'id="edit-(\d)"', Path(report.card).read_text()) == ["1", "2", "3"]
+
+
 def test_a_time_budget_ends_the_night():
     report = night(*(f"sleep 0.4; echo 2 > gains/a{k}" for k in range(50)), budget="2s")
     assert report.verdict == "helps" and 1 <= len(gains_on("holdsup/loop")) - 1 <= 3

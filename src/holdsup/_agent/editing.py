@@ -78,7 +78,7 @@ class Editor:
             raise EditorStopped(str(error)) from error
         message = self._own_messages(champion) or _message(said, number)
         message = without_local_paths(message, self._repository.root)
-        return self._commit(champion, message, index, list(absent))
+        return self._commit(champion, message, number, index, list(absent))
 
     def _words_in(self, folder: Path) -> list[str]:
         """A script that git does not hold, as in `./edit` or `python -u edit.py`, is taken from the
@@ -97,12 +97,16 @@ class Editor:
         except HoldsupError:  # It may have done anything to its repository.
             return ""
 
-    def _commit(self, champion: str, message: str, index: Path, absent: Sequence[Path]) -> MadeEdit:
+    def _commit(
+        self, champion: str, message: str, number: int, index: Path, absent: Sequence[Path]
+    ) -> MadeEdit:
         """Commit the folder as it is now. What was never written there stays as it was."""
         variables = {
             "GIT_DIR": self._repository.parsed("--absolute-git-dir"),
             "GIT_WORK_TREE": str(self._tree),
             "GIT_INDEX_FILE": str(index),
+            # Otherwise, two equal edits within one second would be one commit, with one report.
+            "GIT_COMMITTER_NAME": f"holdsup edit {number}",
         }
         self._tree.mkdir(exist_ok=True)
         git = partial(Repository(self._tree).git, *ON_ANOTHER_INDEX, variables=variables)

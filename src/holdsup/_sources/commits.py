@@ -43,7 +43,7 @@ def commit_index(
     repository: Repository, variables: Mapping[str, str], parent: str, message: str
 ) -> str:
     """Commit the index that `variables` name, on no branch. Returns the commit's hash."""
-    git = partial(repository.git, *ON_ANOTHER_INDEX, variables={**variables, **AUTHOR})
+    git = partial(repository.git, *ON_ANOTHER_INDEX, variables={**AUTHOR, **variables})
     tree = git("write-tree").strip()
     return git("commit-tree", "--no-gpg-sign", "-p", parent, tree, given=message).strip()
 
