@@ -126,7 +126,7 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     assert not [w for w in holdsup.audit(report).warnings if w.code.endswith("mismatch")]
 
     history = Path("../history").read_text()
-    assert re.findall(r"Try <b>(\d)", history) == ["2", "3", "6", "1", "4", "5"]
+    assert re.findall(r"Try <b>(\d)", history) == ["2", "3", "1", "4", "5", "6"]
     assert (
         "AssertionError: too high in .: test_loss is …" in history
         and "the protected train.py" in history
@@ -263,6 +263,15 @@ def test_equal_edits_of_one_second_are_counted_apart(monkeypatch, capsys):
     assert re.findall(r"Edit (\d), discarded", capsys.readouterr().err) == ["1", "2", "3"]
     assert report.summary.startswith("0 of 3 edits kept")
     assert re.findall(r'id="edit-(\d)"', Path(report.card).read_text()) == ["1", "2", "3"]
+
+
+def test_empty_edits_cost_no_run_and_three_in_a_row_end_the_night(capsys):
+    harms = [f"echo -{k} > gains/a" for k in range(3, 7)]  # A budget of 20 has room for five.
+    report = night("true", "true", *harms, *["true"] * 5, budget=20, progress=True)
+    shown = capsys.readouterr().err
+    assert re.findall(r"Edit (\d).* It changes no file", shown) == ["1", "2", "7", "8", "9"]
+    assert "The night ends. The edit command changed no file 3 times in a row." in shown
+    assert report.summary.startswith("0 of 9 edits kept") and runs() == 3 + len(harms)
 
 
 def test_a_time_budget_ends_the_night():

@@ -32,6 +32,7 @@ _INTERPRETER = re.compile(
     r"(python|run|(ba|da|z)?sh|node|perl|ruby)[\d.]*(\.exe)?"
 )  # as in `uv run`
 _SUBMODULE = "160000"  # its file mode
+_EMPTY = "It changes no file, so nothing was run."
 
 
 class EditorStopped(HoldsupError):
@@ -42,6 +43,10 @@ class MadeEdit(BaseModel):
     commit: str
     fault: str | None = None
     """Why it cannot be kept, whatever its score. The commit then holds only its message."""
+
+    @property
+    def is_empty(self) -> bool:
+        return self.fault == _EMPTY
 
 
 class Editor:
@@ -123,7 +128,9 @@ class Editor:
         return MadeEdit(commit=commit, fault=fault)
 
     def _fault(self, raw_diff: str) -> str | None:
-        """Why an edit could not be merged safely, if there is a reason."""
+        """Why an edit is not worth a run or could not be merged safely, if there is a reason."""
+        if not raw_diff:
+            return _EMPTY
         entries = raw_diff.split("\0")[:-1]
         changes = dict(zip(entries[1::2], entries[::2], strict=True))
         for path in (path for path, fields in changes.items() if _SUBMODULE in fields[:14]):

@@ -31,6 +31,7 @@ from holdsup._text import plural, printable
 from holdsup._view.night import EditView, briefing
 
 _DEPTH = "10000"  # the commits of a history that are searched for earlier nights' edits
+_EMPTY_IN_A_ROW = 3  # After so many edits that change no file, the editor is taken to be done.
 
 
 class _Progress(BaseModel):
@@ -40,6 +41,9 @@ class _Progress(BaseModel):
     champion: str
     start_score: float = 0.0
     edits: int = 0
+    empty_edits: int = 0
+    """Those of the edits that changed no file. They cost no run."""
+    empty_in_a_row: int = 0
     seconds: float = 0.0
     pending: MadeEdit | None = None
     """An edit that was made, and is not yet kept or discarded."""
@@ -50,6 +54,11 @@ class _Progress(BaseModel):
     def tips(self) -> list[str]:
         """Where the branch may be, if only this night has moved it."""
         return [self.champion, self.pending.commit] if self.pending else [self.champion]
+
+    def count(self, edit: MadeEdit) -> None:
+        self.edits, self.pending = self.edits + 1, None
+        self.empty_edits += edit.is_empty
+        self.empty_in_a_row = self.empty_in_a_row + 1 if edit.is_empty else 0
 
 
 def night_and_morning(options: LoopOptions) -> Report:
@@ -151,6 +160,12 @@ class _Loop:
                 progress.start_score = screening.run_the_start(script, CommandRunner(script, bench))
             self._branch.move(None, progress.champion)
         while progress.pending or self._has_room():
+            if progress.empty_in_a_row == _EMPTY_IN_A_ROW:
+                self.bench.meter.note(
+                    f"The night ends. The edit command changed no file {_EMPTY_IN_A_ROW} times "
+                    "in a row."
+                )
+                return
             try:
                 progress.pending = progress.pending or self._next_edit()
             except EditorStopped as stop:
@@ -161,7 +176,7 @@ class _Loop:
             self._save()
             self._judge(progress.pending)
             progress.seconds = before + time.monotonic() - began
-            progress.edits, progress.pending = progress.edits + 1, None
+            progress.count(progress.pending)
             self._save()
 
     def _has_room(self) -> bool:
@@ -171,7 +186,7 @@ class _Loop:
             length = limit.seconds * (1 - options.morning_share)
             return not progress.edits or after_the_next <= length
         assert limit
-        return progress.edits < _most_edits(limit, options)
+        return progress.edits - progress.empty_edits < _most_edits(limit, options)
 
     def _next_edit(self) -> MadeEdit:
         options, progress, goal = self._options, self._progress, self._goal

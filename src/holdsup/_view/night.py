@@ -127,7 +127,8 @@ def briefing(
         "yourself. Do not change how the score is computed, the data that it is computed on, or "
         "the use of the seed.",
         *([f"An edit that changes {listed(protected)} is discarded."] if protected else []),
-        "End your output with one line that says what you changed, and why.",
+        "End your output with one line that says what you changed, and why. If you have nothing "
+        "left to try, change no file.",
     ]
     if views:
         lines.append(
