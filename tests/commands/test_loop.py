@@ -274,6 +274,21 @@ def test_empty_edits_cost_no_run_and_three_in_a_row_end_the_night(capsys):
     assert report.summary.startswith("0 of 9 edits kept") and runs() == 3 + len(harms)
 
 
+def test_a_continued_morning_redraws_the_nights_page():
+    first = night("echo 0.12 > gains/a", "echo 0.12 > gains/b", budget=20)
+    assert first.verdict == "inconclusive"
+    words = shlex.split(re.sub(r"--budget \d+", "--budget 80", first.ablation.command))
+    done = CliRunner().invoke(main, [*words[1:], "--workers", "0", "--json"])
+    second = holdsup.Report.model_validate_json(done.stdout)
+    title = "Night 1 on train.py: the final code against the start"
+    assert (second.verdict, second.title) == ("helps", title)
+    assert f"<h1>{title}</h1>" in Path(second.card).read_text()
+    holdsup.site("../site")
+    for page in Path(first.card), Path("../site/studies", Path(first.card).name):
+        text = page.read_text()
+        assert "badge helps" in text and f'href="{Path(second.card).name}">See its card' in text
+
+
 def test_a_time_budget_ends_the_night():
     report = night(*(f"sleep 0.4; echo 2 > gains/a{k}" for k in range(50)), budget="2s")
     assert report.verdict == "helps" and 1 <= len(gains_on("holdsup/loop")) - 1 <= 3

@@ -1,10 +1,11 @@
 """The morning after a night of edits: its champion against its start, and what each commit adds."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from holdsup._history.nights import Night
+from holdsup._errors import HoldsupError
+from holdsup._history.nights import Night, nights_in
 from holdsup._options.budget import Time
 from holdsup._options.loop import LoopOptions
 from holdsup._pipeline.conducting import conducted
@@ -17,6 +18,7 @@ from holdsup._report import Report, ReportWarning
 from holdsup._runtime.bench import Bench
 from holdsup._runtime.script import Script
 from holdsup._runtime.workers import program_workers
+from holdsup._store import Store
 from holdsup._view.night import OWN_SCORE, after, tally_of, title_of
 
 _OF_VALIDATION = re.compile(r"(?<![a-z])(validation|valid|val|dev|eval)(?![a-z])", re.IGNORECASE)
@@ -61,10 +63,35 @@ def _study(night: Night, options: LoopOptions, bench: Bench) -> Report:
         if options.tune_on is None:
             subject = _on_the_test_score(subject) or subject
         study = conducted(subject, plan_for([subject], at_least=LEAST_BUDGET))
+    _save_morning(study, night, bench.store)
+    return study
+
+
+def save_study(study: Report, store: Store) -> None:
+    """Save a study of two programs. If it continues a morning, redraw that night's page."""
+    if night := _night_judged_by(study, store):
+        _save_morning(study, night, store)
+        with suppress(HoldsupError):  # Saving the study has warned of an unwritable card.
+            save_night(night, store)
+    else:
+        save_report(study, store)
+
+
+def _night_judged_by(study: Report, store: Store) -> Night | None:
+    if not all(arm.source and arm.source.commit for arm in study.arms):
+        return None
+    try:
+        nights = nights_in([*store.reports(), study])
+    except HoldsupError:  # A damaged older report must not cost the user the new verdict.
+        return None
+    return next((night for night in nights if night.number and night.morning is study), None)
+
+
+def _save_morning(study: Report, night: Night, store: Store) -> None:
+    study.title = f"{title_of(night)}: the final code against the start"
     if replace(night, morning=study).is_judged_on_its_own_score:
         study.warnings.append(ReportWarning(code="kept_by_metric", message=OWN_SCORE))
-    save_report(study, bench.store)
-    return study
+    save_report(study, store)
 
 
 def _on_the_test_score(subject: RevisionsSubject) -> RevisionsSubject | None:

@@ -4,7 +4,8 @@ import shlex
 
 from holdsup._api.knob import defaults, setting_text
 from holdsup._pipeline import screening
-from holdsup._pipeline.conducting import judged
+from holdsup._pipeline.conducting import conducted
+from holdsup._pipeline.morning import save_study
 from holdsup._pipeline.planning import plan_for, preview
 from holdsup._pipeline.programs import ProgramSubject
 from holdsup._pipeline.revisions import RevisionsSubject
@@ -25,7 +26,11 @@ def run_programs(script: Script, bench: Bench) -> Report:
     _ = script.workspaces  # An unknown revision is refused before a store is made.
     if options.dry_run:
         return _dry_run(subject)
-    return screening.judged(script, bench, subject.runner) if screens else judged(subject)
+    if screens:
+        return screening.judged(script, bench, subject.runner)
+    report = conducted(subject, plan_for([subject]))
+    save_study(report, bench.store)
+    return report
 
 
 def _dry_run(subject: ProgramSubject) -> Report:
