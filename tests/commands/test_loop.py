@@ -19,7 +19,9 @@ import holdsup
 from holdsup._agent.editing import _is_a_script
 from holdsup._cli import main
 from holdsup._history.nights import nights_in
+from holdsup._render.cards.nights import kept_so_far
 from holdsup._store import stored_reports
+from holdsup._text import number
 
 pytestmark = pytest.mark.slow
 
@@ -287,6 +289,16 @@ def test_a_continued_morning_redraws_the_nights_page():
     for page in Path(first.card), Path("../site/studies", Path(first.card).name):
         text = page.read_text()
         assert "badge helps" in text and f'href="{Path(second.card).name}">See its card' in text
+
+
+def test_the_prompt_the_first_edit_and_the_plot_start_from_one_score():
+    night("echo 3 > gains/a", "echo -900 > gains/crash", "echo -9 > gains/b", budget=20)
+    (found,) = nights_in(stored_reports(".holdsup"))
+    c = found.edits[0].comparisons[0]
+    before, after, history = c.baseline_scores[0], c.idea_scores[0], Path("../history").read_text()
+    assert number(before) != number(c.baseline_mean)
+    assert f"was {number(before)} when" in history and f"against {number(before)} before" in history
+    assert kept_so_far(found) == [(0.5, before), (1, before), (1, after), (3.5, after)]
 
 
 def test_a_time_budget_ends_the_night():

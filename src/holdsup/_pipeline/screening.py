@@ -18,7 +18,7 @@ from holdsup._options.script import ScriptOptions
 from holdsup._pipeline.saving import save_report
 from holdsup._protocol import screening
 from holdsup._protocol.judge import Question, judge
-from holdsup._protocol.scores import finite_mean
+from holdsup._protocol.scores import finite
 from holdsup._protocol.screening import MOST_RUNS, START_RUNS, Champion, is_kept, sources
 from holdsup._protocol.trial import Outcome, Request, RunFailed, at_defaults
 from holdsup._report import Arm, CheckResult, Cost, Design, Edit, JudgedIdea, Report, ReportWarning
@@ -98,12 +98,12 @@ def judged(
 
 
 def run_the_start(script: Script, runner: ProgramRunner) -> float:
-    """Run a climb's baseline before any edit is made. Returns its mean score."""
+    """Run a climb's baseline before any edit is made. Returns the score that edits meet."""
     script.protected_changes()  # A mistyped path shows now.
     runner.begin("Measuring the score before any edit", START_RUNS)
     (outcomes,) = runner.train([_on_the_nights_seeds(script, 0, START_RUNS)])
     screening.require_finite(outcomes)
-    return finite_mean([outcome.score for outcome in outcomes])
+    return float(finite([outcome.score for outcome in outcomes])[0])
 
 
 @dataclass

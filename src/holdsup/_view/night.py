@@ -51,6 +51,20 @@ class EditView:
         return commit.hash[:7] if commit else "the working tree"
 
     @property
+    def before(self) -> float | None:
+        """The score that the edit met. In a climb, that is one run, on the edit's own seed."""
+        if self.c is None:
+            return None
+        if self.edit.chance is None:
+            return self.c.baseline_mean
+        return next((score for score in self.c.baseline_scores if score is not None), None)
+
+    @property
+    def after(self) -> float | None:
+        """The score of the code that was left, once the edit was kept or discarded."""
+        return self.c.idea_mean if self.c and is_kept(self.report) else self.before
+
+    @property
     def result(self) -> str:
         """Why the edit was kept or discarded."""
         if self.c is None:
@@ -84,21 +98,21 @@ def after(morning: Report) -> str:
 
 
 def headline(night: Night) -> Iterator[tuple[str, str, str]]:
-    """The start, the end and the total: each as a label, a figure and a remark."""
+    """The start, the end and the change: each as a label, a figure and a remark."""
     if night.morning:
-        view = ComparisonView(night.morning.comparisons[0])
+        view = ComparisonView(c := night.morning.comparisons[0])
         (start, end), total, remark = view.means, view.effect, view.interval or "no interval"
-    elif races := [c for report in night.edits if (c := main_of(report.comparisons))]:
-        first = races[0].baseline_mean
-        last = night.kept[-1].comparisons[0].idea_mean if night.kept else first
+    elif scored := [edit for edit in night.edits if main_of(edit.comparisons)]:
+        c, first = scored[0].comparisons[0], EditView(scored[0]).before
+        last = EditView(night.kept[-1]).after if night.kept else first
         change = None if first is None or last is None else last - first
-        start, end, total = number(first), number(last), words.amount(change, races[0])
+        start, end, total = number(first), number(last), words.amount(change, c)
         remark = "on the runs that chose the edits, so probably overstated"
     else:
         return
-    yield "Start", start, words.commit(night.start)
-    yield "End", end, words.commit(night.champion)
-    yield "Total", total, remark
+    yield f"{c.metric} before", start, words.commit(night.start)
+    yield f"{c.metric} after", end, words.commit(night.champion)
+    yield "Change", total, remark
 
 
 def briefing(

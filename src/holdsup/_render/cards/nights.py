@@ -54,13 +54,24 @@ def _noise(night: Night) -> float:
     return noise_of(night.edits).sd
 
 
+def kept_so_far(night: Night) -> list[tuple[float, float]]:
+    """The corners of a line that is level between edits, and steps at each one that was kept."""
+    views = list(map(EditView, night.edits))
+    level = next(view.before for view in views if view.before is not None)
+    corners = [(0.5, level)]
+    for edit, view in enumerate(views, 1):
+        if view.after is not None and view.after != level:
+            corners += [(edit, level), (edit, view.after)]
+            level = view.after
+    return [*corners, (len(views) + 0.5, level)]
+
+
 def _figure(night: Night, sd: float) -> Figure | None:
     numbered = [(n, x, main_of(x.comparisons)) for n, x in enumerate(night.edits, 1)]
     if not (races := [(n, x, c) for n, x, c in numbered if c and c.baseline_mean is not None]):
         return None
-    levels = [c.baseline_mean or 0 for *_, c in races]
-    levels += [c.idea_mean or 0 for _, report, c in races if is_kept(report)]
-    low, high = min(levels), max(levels)
+    steps = kept_so_far(night)
+    low, high = min(y for _, y in steps), max(y for _, y in steps)
     near = [
         x
         for *_, c in races
@@ -70,7 +81,6 @@ def _figure(night: Night, sd: float) -> Figure | None:
     ticks = axes.linear([1, count], across=True).ticks
     edits = axes.Axis(0.5, count + 0.5, [t for t in ticks if t[0] % 1 == 0 < t[0] <= count])
     canvas = Canvas(edits, axes.linear([low - _BAND * sd, high + _BAND * sd, *near]), 260)
-    steps = [(n + side, c.baseline_mean or 0) for n, _, c in races for side in (-0.5, 0.5)]
     upper, lower = ([(n, y + side * _BAND * sd) for n, y in steps] for side in (1, -1))
     canvas.path([*upper, *reversed(lower)], "zone")
     canvas.path(steps, "curve baseline")
