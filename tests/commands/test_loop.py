@@ -22,6 +22,7 @@ from holdsup._history.nights import nights_in
 from holdsup._render.cards.nights import kept_so_far
 from holdsup._store import stored_reports
 from holdsup._text import number
+from holdsup._view.screening import climbed
 
 pytestmark = pytest.mark.slow
 
@@ -137,6 +138,9 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
 
     page = Path(report.card).read_text()
     assert page.index("2 of 8 edits kept") < page.index("7100") < page.index("Every edit")
+    assert re.search(r"test_loss before</small><b>7100.*test_loss after</small><b>7092", page)
+    assert "test_loss is …</p>\n<p><small>Based on " in page
+    assert report.summary.endswith("only the morning's share of --budget 100.")
     assert "It should help." in page and "+5\n" in page and "<b>1" not in page
     index = holdsup.site("../site").read_text()
     (morning,) = re.findall(r'href="([^"]+)">See its card', page)
@@ -298,6 +302,9 @@ def test_the_prompt_the_first_edit_and_the_plot_start_from_one_score():
     before, after, history = c.baseline_scores[0], c.idea_scores[0], Path("../history").read_text()
     assert number(before) != number(c.baseline_mean)
     assert f"was {number(before)} when" in history and f"against {number(before)} before" in history
+    assert climbed(c, 0.21, is_kept=True).endswith(
+        "enough to keep an edit, though the chance that this gain is real is only about 21%."
+    )
     assert kept_so_far(found) == [(0.5, before), (1, before), (1, after), (3.5, after)]
 
 

@@ -34,7 +34,11 @@ def morning_of(night: Night, options: LoopOptions, bench: Bench) -> Report:
     if night.kept:
         night = replace(night, morning=(study := _study(night, options, bench)))
         report = study.model_copy(update={"title": title_of(night)})
-        report.summary, report.next_step = f"{tally_of(night)} {study.summary}", after(study)
+        report.summary = (
+            f"{tally_of(night)} {study.summary} The runs counted below are only the morning's "
+            f"share of --budget {options.budget}."
+        )
+        report.next_step = after(study)
     else:
         summary = f"{tally_of(night)} So there was nothing for the morning to test."
         report = Report(kind="script", title=title_of(night), summary=summary, verdict="discarded")

@@ -36,8 +36,10 @@ def climbed(c: Comparison, chance: float, *, is_kept: bool) -> str:
     score, champion = c.idea_scores[0], c.baseline_scores[0]
     if score == champion:
         return f"{c.metric} is exactly as before the edit, so the edit changes nothing."
-    beats = ", but it is kept for its better score" if is_kept and chance < KEEP_CHANCE else ""
-    return (
-        f"{c.metric} is {number(score)}, against {number(champion)} before the edit. "
-        f"The chance of a real gain is about {chance:.0%}{beats}."
-    )
+    scores = f"{c.metric} is {number(score)}, against {number(champion)} before the edit."
+    if is_kept and chance < KEEP_CHANCE:
+        return (
+            f"{scores} A better score is enough to keep an edit, though the chance that this gain "
+            f"is real is only about {chance:.0%}."
+        )
+    return f"{scores} The chance of a real gain is about {chance:.0%}."
