@@ -1,5 +1,6 @@
 """Saving a study's report, with its attempt number and its card."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
