@@ -26,7 +26,7 @@ class Time:
 
     def share(self, share: float) -> str:
         """A part of this time, in the unit that the user gave last, such as "2.4h"."""
-        unit = _PART.findall(self.text)[-1][1][0]
+        unit: str = _PART.findall(self.text)[-1][1][0]
         return f"{self.seconds * share / _UNITS[unit]:.4f}".rstrip("0").rstrip(".") + unit
 
     def __str__(self) -> str:
