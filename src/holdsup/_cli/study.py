@@ -3,7 +3,7 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,9 @@ from holdsup._options.script import ScriptOptions
 from holdsup._options.shared import StoreOption
 from holdsup._protocol.rules import CLIMB, VERDICTS
 from holdsup._text import printable, spaced
+
+if TYPE_CHECKING:
+    from holdsup._commands.list import Listing
 
 
 @click.command("new")
@@ -72,9 +75,10 @@ def run_command(layout: str, **arguments: Any) -> None:
 
 
 @click.command("list")
+@click.option("--long", is_flag=True, help="Describe each built-in track and idea.")
 @flags(StoreOption)
 @delivery.as_json
-def list_command(store: str, as_json: bool) -> None:
+def list_command(long: bool, store: str, as_json: bool) -> None:
     """List the built-in tasks and ideas, and your studies."""
     from holdsup._commands.list import list_all
     from holdsup._render.terminal import show_table
@@ -84,12 +88,10 @@ def list_command(store: str, as_json: bool) -> None:
     if as_json:
         click.echo(listing.model_dump_json())
         return
-    tracks = [(track.name, track.task, ", ".join(track.models)) for track in listing.tracks]
-    tracks.append(("FILE.csv", "your table, with --target COLUMN", "mlp_tiny"))
-    tracks.append(("FILE.txt", "next byte of your text", "gpt_small"))
-    tracks.append(("FILE.py", "your holdsup.Track", "yours"))
-    show_table(("Track", "Task", "Models"), tracks)
-    show_table(("Bundled idea", "Title"), [(idea.name, idea.title) for idea in listing.ideas])
+    if long:
+        _describe_built_ins(listing)
+    else:
+        _name_built_ins(listing)
     studies = [
         (
             s.idea,
@@ -107,6 +109,33 @@ def list_command(store: str, as_json: bool) -> None:
         click.echo(f"No finished studies in {store} yet.\n")
     for study in listing.unfinished:
         click.echo(printable("\n".join([*about_unfinished(study), ""])))
+
+
+def _name_built_ins(listing: "Listing") -> None:
+    from holdsup._render.terminal import show_labelled
+
+    tracks = ", ".join(track.name for track in listing.tracks)
+    show_labelled(
+        [
+            ("Tracks", f"{tracks}, or your own FILE.csv, FILE.txt or FILE.py"),
+            ("Atlas ideas", ", ".join(idea.name for idea in listing.ideas if idea.in_atlas)),
+            ("Other ideas", ", ".join(idea.name for idea in listing.ideas if not idea.in_atlas)),
+            ("", "`holdsup list --long` describes each track and idea."),
+        ]
+    )
+
+
+def _describe_built_ins(listing: "Listing") -> None:
+    from holdsup._render.terminal import show_table
+
+    tracks = [(track.name, track.task, ", ".join(track.models)) for track in listing.tracks]
+    tracks.append(("FILE.csv", "your table, with --target COLUMN", "mlp_tiny"))
+    tracks.append(("FILE.txt", "next byte of your text", "gpt_small"))
+    tracks.append(("FILE.py", "your holdsup.Track", "yours"))
+    show_table(("Track", "Task", "Models"), tracks)
+    for heading, in_atlas in ("Atlas idea", True), ("Other idea", False):
+        ideas = [(idea.name, idea.title) for idea in listing.ideas if idea.in_atlas == in_atlas]
+        show_table((heading, "Title"), ideas)
 
 
 @click.command("script")

@@ -27,6 +27,8 @@ class ListedTrack(Model):
 class ListedIdea(Model):
     name: str
     title: str
+    in_atlas: bool = False
+    """Whether it is one of the atlas's ideas, which large published runs have tested."""
 
 
 class ListedStudy(Model):
@@ -68,9 +70,13 @@ def list_all(*, store: str | Path = DEFAULT_STORE) -> Listing:
     if Store.exists(store):
         with Store(store) as opened:
             unfinished = unfinished_in(opened)
+    atlas = bundled_ideas(["atlas"])
     return Listing(
         tracks=[ListedTrack(name=n, task=t.task, models=list(t.models)) for n, t in TRACKS.items()],
-        ideas=[ListedIdea(name=name, title=title) for name, title in bundled_ideas().items()],
+        ideas=[
+            ListedIdea(name=name, title=title, in_atlas=name in atlas)
+            for name, title in bundled_ideas().items()
+        ],
         studies=[
             ListedStudy(
                 idea=f"Edit: {report.title}" if is_screening(report) else report.idea.name,
