@@ -486,7 +486,7 @@ class Rank(Model):
     score: Number = None
     """In `compare`, the arm's mean score. `track` then names that score."""
     groups: str = ""
-    """In `compare`, a letter for each group of arms that cannot be told apart."""
+    """In `compare`, a letter for each group of arms that are not shown to differ by the margin."""
 
 
 class Band(Model):

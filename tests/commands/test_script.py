@@ -119,7 +119,7 @@ def test_a_slower_idea_helps_at_a_cost(write):
     options = {"baseline": sleeper(5, 0), "metric": "loss", "max_seeds": 5, "workers": 0}
     report = holdsup.script(idea=sleeper(3, 0.3), **options)
     assert report.verdict == holdsup.audit(report).verdict == "helps_at_a_cost"
-    assert "(as configured; neither was tuned), but it takes" in report.summary
+    assert "with nothing tuned" in report.summary and ", but it takes" in report.summary
     screening = {**options, "max_seeds": None, "protocol": "screen"}
     assert holdsup.script(idea=sleeper(3, 0.3), **screening).verdict == "helps"
 

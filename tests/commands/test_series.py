@@ -8,6 +8,7 @@ from markupsafe import escape
 
 import holdsup
 from holdsup._cli import main
+from holdsup._render.cards import markup
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +39,7 @@ def published(series, link):
     assert f'href="studies/{name}"' in index.read_text(encoding="utf-8")
     for folder in Path(series.card).parent, index.parent / "studies":
         page = (folder / name).read_text(encoding="utf-8")
-        assert escape(series.summary) in page and escape(series.command) in page
+        assert escape(series.summary) in page and markup.command(series.command) in page
         for card in (Path(study.card).name for study in series.studies):
             assert f'href="{card}"' in page
             assert f'<a href="{name}">{link}</a>' in (folder / card).read_text(encoding="utf-8")

@@ -246,7 +246,7 @@ def test_tasks_on_different_scales_get_the_sign_test(run):
     text = long("arm,task,loss", lambda a, i, x: (a, TASKS[i], x * scales[i]))
     report = run(text)
     assert report.comparisons[0].p_value == pytest.approx(stats.binomtest(7, 8).pvalue)
-    assert "idea wins 7 and loses 1" in report.summary
+    assert "it wins 7 and loses 1" in report.summary
     assert "by ranks" in report.reading
     with pytest.raises(HoldsupError, match="no margin"):
         run(text, margin="1%")

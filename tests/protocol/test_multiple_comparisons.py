@@ -163,4 +163,4 @@ def test_many_arms_on_many_tasks_take_few_lines():
     )
     assert [r.groups for r in report.ranking] == ["a", "b", "b", "c"]
     assert (len(report.comparisons), len(str(report).splitlines()) < 40) == (90, True)
-    assert "cannot be told apart" in report._repr_html_()
+    assert "are not shown to differ" in report._repr_html_()

@@ -133,7 +133,7 @@ def test_a_win_without_tuning_is_not_said_to_include_any(world):
         arm.tuning = None
     found = study_warnings(report, FAIR, report.comparisons[0])
     (warning,) = (w for w in found if w.code == "stability_untested")
-    assert f"on {report.comparisons[0].n_idea} seeds. " in warning.message
+    assert f"on only {report.comparisons[0].n_idea} seeds. " in warning.message
 
 
 def test_a_win_on_few_seeds_says_what_they_would_miss(world):
@@ -141,7 +141,7 @@ def test_a_win_on_few_seeds_says_what_they_would_miss(world):
     report = arms.study(runs=40)
     (warning,) = (w for w in report.warnings if w.code == "stability_untested")
     seeds = {t.seed for role, t in arms.seen if role == "idea" and t != "count"}
-    assert f"on {len(seeds)} seeds" in warning.message
+    assert f"on only {len(seeds)} seeds" in warning.message
     assert f"{0.9 ** len(seeds):.0%}" in warning.message
 
 

@@ -62,7 +62,8 @@ class Candidate(IdeaSubject):
         if claim and self.is_claimed:
             report.claim, claim.agrees = claim, agrees(claim.worked, report.verdict)
         if problem and self.is_claimed:
-            report.warnings.append(ReportWarning(code="claim_incomplete", message=f"{problem}."))
+            message = f"{problem}. That file holds only its opinion, so the verdict stands."
+            report.warnings.append(ReportWarning(code="claim_incomplete", message=message))
         report.warnings += [*attempt.warnings, *self._history()]
 
     def _history(self) -> Iterator[ReportWarning]:

@@ -46,8 +46,8 @@ def sandbox_notice(sandbox: bool) -> str:
     if not sandbox:
         return "Its code has the same rights, as the sandbox was turned off."
     return (
-        "Its code is judged in a sandbox, with no network and none of your files but your Python "
-        "code and the track's data."
+        "Its code is judged in a sandbox, with no network. Of your files, it can read only your "
+        "Python code and the track's data."
     )
 
 

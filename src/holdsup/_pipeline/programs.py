@@ -109,7 +109,7 @@ class ProgramSubject(Subject):
         design = self.design(spec, result)
         report = conclude("script", self.idea, design, [], result)
         if design.tuned_on is None:
-            message = "no knob was given, so nothing was tuned. Tuned arms may compare otherwise."
+            message = "no knob was given, so nothing was tuned. Tuning could change the verdict."
             report.warnings.append(ReportWarning(code="not_tuned", message=message))
         elif design.tuned_on == spec.metric:
             message = (

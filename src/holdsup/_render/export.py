@@ -16,6 +16,7 @@ from holdsup._view import wording as words
 from holdsup._view.comparison import (
     ComparisonView,
     tests_used,
+    undecided_notes,
     views,
 )
 from holdsup._view.titles import labels, titled
@@ -196,6 +197,7 @@ def _caption(report: Report) -> str:
         has_control = any(c.role == "control" for c in comparisons)
         exempt = " (not against a control)" if has_control else ""
         parts.append(f"An effect must clear a margin of {', '.join(margins)}{exempt}.")
+    parts += undecided_notes(shown)
     if any(view.has_diverged_runs for view in shown):
         parts.append("Diverged runs count as the worst finite score.")
     if {warning.code for warning in report.warnings} & {"missing_runs", "unpaired_seeds"}:

@@ -38,4 +38,8 @@ def rank_note(report: Report) -> str:
         return ""
     count = len(report.ranking)
     more = f" Of {count:,} arms, the best {MOST_GROUPED} are shown." if count > MOST_GROUPED else ""
-    return f"By {report.ranking[0].track}. Arms that share a letter cannot be told apart.{more}"
+    tasks = {c.task for c in report.comparisons}  # A ranking over several tasks has no margin.
+    has_margin = len(tasks) == 1 and any(c.margin for c in report.comparisons)
+    by = " by more than the margin" if has_margin else ""
+    groups = f"Arms that share a letter under Groups are not shown to differ{by}."
+    return f"By {report.ranking[0].track}. {groups}{more}"

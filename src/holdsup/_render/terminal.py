@@ -9,11 +9,12 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from holdsup._protocol.judge import gain_of
 from holdsup._protocol.rules import OF_A_CLIMB, WALL_TIME
 from holdsup._protocol.verdict import cost_ratio, tally
 from holdsup._render.ranking import rank_note, rank_rows
 from holdsup._render.series import study_rows
-from holdsup._report import CheckResult, Report, ReportWarning, by_role, guards_of
+from holdsup._report import CheckResult, Comparison, Report, ReportWarning, by_role, guards_of
 from holdsup._text import number, plural, printable, spaced
 from holdsup._view import details
 from holdsup._view import wording as words
@@ -38,7 +39,10 @@ _COLOURS = {
     "discarded": "blue",
 }
 
-_ENGINES = {"stacked": "stacked, which trains many runs at once", "loop": "loop, one run at a time"}
+_ENGINES = {
+    "stacked": "many runs trained at once, to save time (--engine stacked)",
+    "loop": "one run trained at a time (--engine loop)",
+}
 _UNBROKEN = "Outcome", "Verdict"
 _MOST_COMPARISONS = 8
 # A report with too many comparisons to list shows at most this many warnings with one code.
@@ -65,12 +69,27 @@ def _print(report: Report, console: Console) -> None:
     console.print(_layout(report))
     if report.fair_command:
         console.print(plain(f"\nNext: {report.next_step}"), soft_wrap=True)
+    if report.kind == "implement" and report.command:
+        console.print(plain(f"\nRepeat: {report.command}"), soft_wrap=True)
     if command := report.ablation and report.ablation.command:
         console.print(plain(f"\nTo go on: {command}"), soft_wrap=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console().print(_table(header, rows), "")
+
+
+def show_labelled(rows: Iterable[tuple[str, str]]) -> None:
+    Console().print(_labelled(rows), "")
+
+
+def _labelled(rows: Iterable[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(label, plain(text, "yellow" if label == "Warning" else ""))
+    return table
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
@@ -94,11 +113,7 @@ def _layout(report: Report) -> RenderableType:
     if report.verdict and report.kind != "audit":  # an audit endorses nothing
         badge = f" {spaced(report.verdict).upper()} "
         heading = Text.assemble((badge, f"bold reverse {_COLOURS[report.verdict]}"), " ", heading)
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, text in _rows(report):
-        table.add_row(label, plain(text, "yellow" if label == "Warning" else ""))
+    table = _labelled(_rows(report))
     studies = _papers(report) if report.papers else _studies(report)
     return Group(heading, plain(report.summary), "", *studies, *_scores(report), table)
 
@@ -150,7 +165,7 @@ def _rows(report: Report) -> Rows:
         yield "Evidence", f"{view.runs}; each interval has {view.confidence} confidence"
     elif not (report.studies or is_long or report.verdict in OF_A_CLIMB):
         for view in views(report):
-            yield from _comparison(view)
+            yield from _comparison(view, report)
     if is_long:
         yield "Effects", f"add --table or --json to see all {len(report.comparisons):,} comparisons"
     if report.speed_up and report.gate != "failed":
@@ -178,8 +193,6 @@ def _rows(report: Report) -> Rows:
         if judged := details.on_claim(report):
             said += f"; {judged[1]}".replace("disagrees", "DISAGREES")
         yield "Claim", said
-    if report.kind == "implement" and report.command:
-        yield "Repeat", report.command
     yield from _warnings(report.warnings, _MOST_ALIKE if is_long else len(report.warnings))
     if report.next_step and not report.fair_command:
         yield "Next", report.next_step
@@ -195,7 +208,7 @@ def _warnings(warnings: Sequence[ReportWarning], most_alike: int) -> Rows:
             yield "Warning", f"{warning.message} [{warning.code}{more}]"
 
 
-def _comparison(view: ComparisonView) -> Rows:
+def _comparison(view: ComparisonView, report: Report) -> Rows:
     c = view.c
     if c.role != "main":
         duel = f"{view.outcome}: {view.duel}" if view.is_doubted else view.duel
@@ -205,20 +218,23 @@ def _comparison(view: ComparisonView) -> Rows:
     if c.delta is None and view.has_diverged_runs:
         size = "no mean, as most runs diverged"
     yield "Effect", f"{view.outcome}: {size}"
+    if view.why_undecided and len(report.comparisons) > 1:  # Otherwise the summary says why.
+        yield "", view.why_undecided
     metric, (baseline, idea) = f"{c.metric}{view.on_task} ({view.direction})", view.means
     delta = number(c.delta, signed=True)
     yield "", f"{metric}: {c.baseline} {baseline}, {c.idea} {idea}, difference {delta}"
     if c.margin:
-        yield "", f"a change of less than {view.margin} (the margin) counts as none"
+        yield "", f"a change of less than the margin, {view.margin}, counts as none"
     evidence = view.runs + ("" if c.wins is None else f", {c.idea} is better on {c.wins}")
     if not c.race:
         evidence += "; only an estimate, as tuning was not finished"
-    elif c.test == "skewed_t" and c.p_value == 1 and c.delta:
-        evidence += "; no p-value, as more tuning could close the gap"
+    elif c.p_value == 1 and _is_within_regret(c):
+        evidence += "; p = 1, as the gap is smaller than the uncertainty from tuning"
     elif c.test:
         evidence += f"; p = {number(c.p_value, 2)}"
         if c.p_adjusted != c.p_value:
-            evidence += f", or {number(c.p_adjusted, 2)} corrected for multiple tests"
+            reasons = details.adjustments(report) or "several comparisons"
+            evidence += f", or {number(c.p_adjusted, 2)} corrected for {reasons}"
         evidence += f" ({view.test})"
     if c.p_permutation is not None:
         evidence += f"; a permutation test gives p = {number(c.p_permutation, 2)}"
@@ -229,6 +245,12 @@ def _comparison(view: ComparisonView) -> Rows:
         yield "", f"allowing for the choice of test rows, the interval is {view.span_over_rows}"
 
 
+def _is_within_regret(c: Comparison) -> bool:
+    """Whether more tuning might let the arm that is behind catch up."""
+    gain = gain_of(c)
+    return 0 < abs(gain) <= (c.regret[0 if gain > 0 else 1] or 0)
+
+
 def _checks(report: Report) -> Rows:
     if report.gate == "absent":
         yield "Toy checks", "none: the idea has no `toy` method to test it on a known answer"
@@ -237,7 +259,7 @@ def _checks(report: Report) -> Rows:
         yield "Toy checks", f"{passed} of {len(report.checks)} passed"
     yield from _each(c for c in report.checks if report.kind == "check" or not c.passed)
     if report.mechanism == "absent":
-        yield "Mechanism", "not tested: no `signature` checks were run on the trained models"
+        yield "Mechanism", "not tested: nothing checked why the idea would work (see `signature`)"
     elif report.mechanism:
         yield "Mechanism", spaced(report.mechanism)
         for name, (passed, measured) in tally(report.signature).items():

@@ -92,7 +92,7 @@ class _Lines(Meter):
 
     def begin(self, stage: str, trials: int) -> None:
         if trials:
-            self.note(f"{stage} (at most {plural(trials, 'run')})")
+            self.note(f"{stage} (this step takes at most {plural(trials, 'run')})")
 
     def stopped(self, study: BaseModel, lines: Sequence[str]) -> None:
         self._console.print(Text(_text(["", *lines])), soft_wrap=True)

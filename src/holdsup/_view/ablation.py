@@ -18,12 +18,13 @@ def part_rows(report: Report) -> Iterator[dict[str, str | None]]:
         return
     for part in ablation.parts:
         c = part.comparison
+        ends = ComparisonView(c).ends if c else ()
         is_shared = c and c.delta is not None and c.effect == main.effect == "helps"
         yield {
             "Part": ("· " if part.group else "") + clip(part.name, 80) + _mark(part),
             "Outcome": c.effect if c else UNTESTED,
             "Effect": words.amount(c.delta, main) if c and c.delta is not None else None,
-            "Interval": ComparisonView(main).span_of(c.interval) if c and c.interval else None,
+            "Interval": ComparisonView(main).span_of(ends) or None,
             "Share": f"{gain_of(c) / gain_of(main):.0%}" if c and is_shared else None,
             "Pairs": f"{c.n_idea:,}" if c else None,
         }

@@ -10,6 +10,7 @@ from holdsup._report import Budget, Comparison, Design, Report
 
 _RUNS_A_KNOB = 20
 _MANY_PAIRS = 100  # With fewer, an effect that seems to lie at the margin may lie far from it.
+_ON_NEW_SEEDS = "on new seeds, by giving holdsup itself another --seed"
 
 
 def next_step(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
@@ -21,7 +22,7 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
         undecided = (c for c in report.comparisons if c.effect == "inconclusive")
         return _settle(report, design, protocol, next(undecided, main))
     if report.verdict == "no_worse":
-        return "Adopt it if you want it for another reason: this study did not look for a gain."
+        return "Adopt it if it is simpler or cheaper. This study tested only for harm."
     if protocol.caveat and report.verdict in ("no_gain", "hurts"):
         return f"Repeat it under the {FAIR.name} protocol before you give it up."
     is_too_dear = is_too_dear_to_race(protocol, main, report.arms)
@@ -42,7 +43,7 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
             return "Keep the baseline, unless you can accept the loss in the guarded score."
         return "Drop the idea, or look for a mistake in it."
     if report.kind == "script":
-        return "Repeat it with another --seed before you rely on it."
+        return f"A few wins are luck. Before you rely on this one, repeat it {_ON_NEW_SEEDS}."
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
     lacks = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)
@@ -57,15 +58,19 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
     if protocol.caveat or not (budget := design.budget):
         return f"Repeat it under the {FAIR.name} protocol."
     if main.race and None in main.regret and any(w.code == "knob_at_edge" for w in report.warnings):
-        return "Widen the range of the knob that ended at its edge, and use another --seed."
+        return f"Widen the range of the knob that ended at its edge, and repeat it {_ON_NEW_SEEDS}."
     if main.n_idea >= _MANY_PAIRS and (main.seeds_needed or math.inf) > 4 * MOST_SEEDS:
         return "The effect is too near the margin for any practical number of runs to settle."
     if main.n_idea == MOST_SEEDS and (report.runs or 0) < budget.runs - 2:
-        return "Even the most seeds left this in doubt. Repeat it with another --seed."
+        return (
+            f"Even {MOST_SEEDS:,} pairs, the limit, left this in doubt. Repeat it {_ON_NEW_SEEDS}."
+        )
     flags = f"--budget {budget_to_settle(report, budget, main)}"
     if budget.pairs < min(MOST_SEEDS, 2 * max(main.seeds_needed or 0, main.n_idea)):
         flags += " and no --max-seeds"
-    hope = ", and should settle it" if main.margin else ". Give --margin, or a tie never settles"
+    hope = ", and should settle it"
+    if not main.margin:
+        hope = ". Give --margin too: without one, no number of runs can show a tie"
     return f"Repeat it with {flags}. That reuses these runs{hope}."
 
 

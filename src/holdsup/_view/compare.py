@@ -75,8 +75,9 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
             for c in needs
         ]
         steps.append(
-            f"If the gap is as large as it looks, about {listed(counts, 6)} would settle it. "
-            f"Fix that number first: testing after each new {unit} makes false wins likelier."
+            f"A total of about {listed(counts, 6)} should settle it, if the gap stays as it is. "
+            f"Choose the total before you run more: testing after each new {unit} makes false "
+            "wins likelier."
         )
     limits = {c.limited_by for c in comparisons}
     if any(c.limited_by == "seeds" and not (c.margin or c.by_ranks) for c in comparisons):

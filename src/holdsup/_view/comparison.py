@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from holdsup._api.knob import setting_text
 from holdsup._report import Comparison, Report
-from holdsup._text import number, plural, spaced
+from holdsup._text import listed, number, plural, spaced
 from holdsup._view import wording as words
 
 VOID, UNESTABLISHED = "does not count", "not established"
@@ -16,7 +16,7 @@ _TESTS = {
     "sign_flip_sampled": "sign-flip test, 20,000 seeded flips",
     "sign": "exact sign test",
     "paired_t": "paired t test",
-    "skewed_t": "paired t test, widened for skew and imperfect tuning",
+    "skewed_t": "paired t test, widened for skew",
     "welch": "Welch's t test",
     "pooled_t": "t test with pooled noise",
 }
@@ -27,11 +27,13 @@ _LIMITS = {
     "rows": "the test set is too small to confirm it, and more seeds would not help",
     "divergence": "diverged runs put that in doubt",
     "lost": "the arm that is ahead lost more runs, which may have diverged",
-    "skew": "so few runs may have missed a rare bad seed that would undo it",
+    "skew": "so few runs may have missed a rare outlier that would change the result",
     "steps": "at the runs' own last steps the other arm is ahead",
     "tuning": "more tuning could still change the result",
     "multiplicity": "that is not significant once corrected for multiple comparisons",
 }
+# The limits that leave a result of `compare` undecided although its interval would decide it.
+_BEYOND_THE_INTERVAL = "lost", "skew", "steps", "multiplicity"
 
 
 @dataclass(frozen=True)
@@ -97,16 +99,25 @@ class ComparisonView:
 
     @property
     def margin(self) -> str:
-        return words.amount(self.c.margin, self.c, signed=False)
+        return words.margin(self.c)
 
     @property
     def confidence(self) -> str:
         return words.confidence(self.c)
 
     @property
+    def ends(self) -> tuple[float, ...]:
+        """The effect's interval as it is shown: positive scores cannot fall by more than 100%."""
+        c = self.c
+        scores = [x for x in (*c.baseline_scores, *c.idea_scores) if x is not None]
+        if not (c.interval and c.baseline_mean and scores and min(scores) > 0):
+            return c.interval or ()
+        return max(c.interval[0], -c.baseline_mean), c.interval[1]
+
+    @property
     def span(self) -> str:
         """The effect's interval, as "-7.4% to -3.1%", or an empty string if there is none."""
-        return self.span_of(self.c.interval or ())
+        return self.span_of(self.ends)
 
     @property
     def span_over_rows(self) -> str:
@@ -134,7 +145,18 @@ class ComparisonView:
 
     @property
     def test(self) -> str | None:
-        return _TESTS[self.c.test] if self.c.test else None
+        c = self.c
+        if c.test == "skewed_t" and any(c.regret) and c.revision >= 3:
+            return f"{_TESTS[c.test]} and imperfect tuning"
+        return _TESTS[c.test] if c.test else None
+
+    @property
+    def why_undecided(self) -> str | None:
+        """The reason for an inconclusive result whose interval looks decisive."""
+        limit = self.c.limited_by
+        if limit and limit in _BEYOND_THE_INTERVAL:
+            return f"the interval alone would settle it, but {_LIMITS[limit]}"
+        return None
 
     @property
     def has_diverged_runs(self) -> bool:
@@ -212,8 +234,8 @@ class ComparisonView:
         reason = _LIMITS.get(c.limited_by or "", unsettled)
         if not c.race:
             reason = "the budget ran out before tuning was finished"
-        change = self.change if c.by_ranks else f"{self.change} on average"
-        return f"{idea} {change} against {baseline}, but {reason}"
+        change = f"it {self.change}" if c.by_ranks else f"on average it {self.change}"
+        return f"{idea} has no clear result against {baseline}: {change}, but {reason}"
 
 
 def doubt_of(report: Report) -> str | None:
@@ -225,6 +247,15 @@ def doubt_of(report: Report) -> str | None:
 
 def views(report: Report) -> list[ComparisonView]:
     return [ComparisonView(c, doubt_of(report)) for c in report.comparisons]
+
+
+def undecided_notes(shown: Iterable[ComparisonView]) -> list[str]:
+    """A sentence for each reason why rows of a table are inconclusive despite their intervals."""
+    rows: dict[str, list[str]] = {}
+    for view in shown:
+        if view.why_undecided:
+            rows.setdefault(view.why_undecided, []).append(view.c.idea + view.on_task)
+    return [f"For {listed(names, 5)}, {reason}." for reason, names in rows.items()]
 
 
 def tests_used(shown: Iterable[ComparisonView]) -> str:

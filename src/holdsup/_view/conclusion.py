@@ -160,9 +160,8 @@ def _on_guards(report: Report, main: Comparison) -> str:
 
 def _sentence(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
     baseline = _baseline_in_words(report, design, protocol, main)
-    finding = f"On {track_label(design)}, {ComparisonView(main).finding('the idea', baseline)}"
-    if design.tuned_on is None:
-        finding += " (as configured; neither was tuned)"
+    where = track_label(design) + (", with nothing tuned" if design.tuned_on is None else "")
+    finding = f"On {where}, {ComparisonView(main).finding('the idea', baseline)}"
     finding += _on_guards(report, main)
     if is_met(main) and fails_more(report.arms):
         return f"{finding}, but {details.failure_rates(report)}."

@@ -14,6 +14,7 @@ from holdsup._report import (
     Design,
     Failures,
     Report,
+    Spending,
     by_role,
     guards_of,
     main_of,
@@ -59,23 +60,35 @@ def effort(report: Report) -> Iterator[tuple[str, str]]:
     if design.tuned_on and not PROTOCOLS[design.protocol].caveat and tuned.delta is not None:
         subject = f"for {tuned.metric}, " if design.guards else ""
         yield "Tuning", subject + _regrets(tuned)
-    spent = report.spending
-    parts = {
-        "tuning the baseline": spent.baseline_tuning,
-        "tuning the idea": spent.idea_tuning,
-        "comparing them": spent.race,
-        "counting FLOPs": spent.counting,
-        "checking the win": spent.testing_a_win,
-    }
-    where = ", ".join(f"{runs:,} {purpose}" for purpose, runs in parts.items() if runs)
-    if report.ablation and report.ablation.runs:
-        where += f"; and {report.ablation.runs:,} more for the ablation"
-    yield "Runs", f"{report.runs:,} of at most {design.budget.runs:,}: {where}"
+    purposes = _purposes(report, report.spending, main)
+    yield "Runs", f"{report.runs:,} of at most {design.budget.runs:,}: {purposes}"
     if failures := "; ".join(_failures(report)):
         yield "Failures", failures
     if is_a_win(report) and None not in main.idea_scores and not main.runoff_diverged[1]:
-        seeds = seeds_run(report, main)
-        yield "Stability", f"no run at or near the idea's setting diverged, on {seeds:,} seeds"
+        where = ", at or near its chosen setting" if by_role(report.arms)["idea"].knobs else ""
+        yield "Stability", f"the idea diverged on none of {seeds_run(report, main):,} seeds{where}"
+
+
+def _purposes(report: Report, spent: Spending, main: Comparison) -> str:
+    parts = {
+        "tuning the baseline": spent.baseline_tuning,
+        "tuning the idea": spent.idea_tuning,
+        "comparing them" if spent.baseline_tuning else "comparing idea and baseline": spent.race,
+        "counting FLOPs": spent.counting,
+        "checking the win": spent.testing_a_win,
+    }
+    text = ", ".join(f"{runs:,} {purpose}" for purpose, runs in parts.items() if runs)
+    if spent.race == report.runs:
+        text = "all comparing idea and baseline"
+    if report.ablation and report.ablation.runs:
+        text += f"; and {report.ablation.runs:,} more for the ablation"
+    used = main.n_baseline + main.n_idea
+    if used < spent.race and (spent.baseline_tuning or spent.idea_tuning):
+        text += (
+            f". The result uses {used:,} of the {spent.race:,} comparison runs: those at a setting "
+            "that tuning replaced do not count."
+        )
+    return text
 
 
 def is_a_win(report: Report) -> bool:
@@ -112,10 +125,13 @@ def _regrets(main: Comparison) -> str:
         "an unknown amount" if x is None else f"at most {amount(x, main, signed=False)}"
         for x in main.regret
     )
-    allowed = "" if None in main.regret or not main.interval else " The interval includes that."
-    if allowed and main.shared_regret > (main.regret[1] or 0) / 10:
+    is_widened = main.interval and None not in main.regret
+    allowed = " The interval is widened to allow for these gains." if is_widened else ""
+    if is_widened and main.shared_regret > (main.regret[1] or 0) / 10:
         shared = amount(main.shared_regret, main, signed=False)
-        allowed = f" The interval includes that, except {shared} that both would gain."
+        allowed = (
+            f" The interval is widened to allow for these gains, less the {shared} they share."
+        )
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
         f"(95% bounds).{allowed}"
@@ -135,11 +151,15 @@ def _commits(report: Report) -> Iterator[tuple[str, str]]:
         yield from ((role.capitalize(), commit(source)) for role, source in sources.items())
 
 
+def rules_of(design: Design) -> str:
+    return f"{design.protocol} (holdsup's rules for tuning and testing, revision {design.revision})"
+
+
 def protocol(report: Report, design: Design) -> str:
-    """As "fair, revision 3, standard recipe; tuned on validation loss (lower is better)"."""
-    parts = [f"{design.protocol}, revision {design.revision}"]
+    """The rules, the recipe and the score that tuning used."""
+    parts = [rules_of(design)]
     if recipe := recipe_of(report, design):
-        parts[0] += f", {recipe} recipe"
+        parts.append(f"{recipe} recipe")
     if name := other_baseline(report):
         parts.append(f"against {name}, not the standard baseline")
     if design.tuned_on:
@@ -152,11 +172,11 @@ def protocol(report: Report, design: Design) -> str:
 
 
 def adjustments(report: Report) -> str:
-    """What the intervals and p-values were adjusted for, as "early stopping and 3 ideas"."""
+    """What the intervals and p-values were adjusted for, as "repeated looks at the scores"."""
     ideas = max(study.design.ideas if study.design else 1 for study in report.studies or [report])
     reasons = []
     if any(c.looks > 1 for c in report.comparisons):
-        reasons.append("early stopping")
+        reasons.append("repeated looks at the scores")
     if ideas > 1:
         reasons.append(plural(ideas, "idea"))
     return " and ".join(reasons)

@@ -86,8 +86,8 @@ def study_warnings(
     if is_a_win(report) and seeds < _STABLE_SEEDS and not protocol.caveat:
         tuning = ", tuning included" if seeds > main.n_idea else ""
         message = (
-            f"the idea ran on {seeds} seeds{tuning}. If it diverges on one seed in ten, the "
-            f"chance that none of them showed it is {0.9**seeds:.0%}."
+            f"the idea ran on only {seeds} seeds{tuning}. An idea that diverges on one seed in "
+            f"ten would get through that many {0.9**seeds:.0%} of the time."
         )
         yield ReportWarning(code="stability_untested", message=message)
     if uncounted := sorted({op for arm in report.arms if arm.cost for op in arm.cost.uncounted}):

@@ -23,6 +23,25 @@ def amount(value: float | None, c: Comparison, *, signed: bool = True) -> str:
     return percent(value, c, signed=signed) or number(value, signed=signed)
 
 
+def margin(c: Comparison) -> str:
+    """As "2%", or as "0.3 (0.4%)" if the margin was given in the metric's units.
+
+    A comparison does not record which form was given. It is taken to be the one with fewer digits.
+    """
+    share = amount(c.margin, c, signed=False)
+    if not (c.margin and c.baseline_mean):
+        return share
+    if _digits(c.margin / c.baseline_mean) < _digits(c.margin):
+        return share
+    return f"{number(c.margin, 6)} ({share})"
+
+
+def _digits(value: float) -> int:
+    """The number of significant digits, apart from rounding errors."""
+    mantissa = f"{abs(value):.11e}".partition("e")[0]
+    return len(mantissa.replace(".", "").rstrip("0"))
+
+
 def speed_up(found: SpeedUp) -> str:
     """A speed-up with its interval, as "1.7× (1.5 to 1.9)"."""
     (low, high), longest = found.interval, f"over {found.stretches[-1]:g}"

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 import holdsup
 from holdsup._protocol.rules import VERDICTS, is_screening
 from holdsup._render.cards.drawing import card
+from holdsup._report import Reproduction
 from holdsup._store import Store, stored_reports
 from holdsup._store.identity import identity
 
@@ -276,6 +277,15 @@ def test_every_page_fits_a_phone_with_the_answer_on_the_first_screen(tab, index)
         assert fits_the_screen(page), path.name
         if path.parent.name == "studies":
             expect(page.locator(".stages")).to_be_in_viewport(ratio=0.99)
+
+
+def test_no_line_breaks_inside_a_flag(tab, study):
+    flags = " ".join(f"--max-seeds {'1' * digits}" for digits in range(1, 30))
+    (report := study()).reproduction = Reproduction(command=f"holdsup run {flags}")
+    page = tab(viewport=PHONE)
+    page.set_content(card(report))
+    lines = page.locator(".flag").evaluate_all("all => all.map(x => x.getClientRects().length)")
+    assert len(lines) >= 29 and set(lines) == {1}
 
 
 def test_dark_mode_is_for_screens_only(tab, study):

@@ -109,7 +109,7 @@ def test_limitations_follow_from_the_study(study):
     shown = text(card(study("helps", attempt=3)))
     for expected in (
         "One task was tested (tabular",
-        "With 8 runs",
+        "An arm has only 8 runs",
         "No control",
         "This is attempt 3",
     ):

@@ -187,7 +187,7 @@ def test_every_mark_that_a_card_styles_is_styled_on_paper(study):
 def test_a_table_names_each_rival_metric_and_level_that_differs(study):
     report = study()
     assert [row["Against"] for row in rows(report)] == ["baseline", "fixed noise (control)"]
-    assert "adjusted for early stopping" in report.table() and "Holm" not in report.table()
+    assert "adjusted for repeated looks" in report.table() and "Holm" not in report.table()
     assert "Verdict on tabular: holds up." in report.table("latex")
     vision = study("helps_at_a_cost", track="vision")
     vision.comparisons[0].metric, vision.comparisons[0].level = "error", 0.01

@@ -30,8 +30,9 @@ def instructions(page):
     """The command, the files to save, and the names of those that the reader must bring."""
     section = page[page.index("<h2>Reproduce") :]
     files = re.findall(r'href="data:text/x-python;base64,([^"]*)">([^<]*)<', section)
+    command = re.search(r'<pre class="command">(.*?)</pre>', section)[1]
     return (
-        unescape(re.search(r'<pre class="command">(.*?)</pre>', section)[1]),
+        unescape(re.sub("</?span.*?>", "", command)),
         {unescape(name): b64decode(data) for data, name in files},
         re.findall(r"<code>(.*?)</code>", section),
     )

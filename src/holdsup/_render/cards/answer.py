@@ -168,7 +168,7 @@ def limitations(report: Report) -> Iterator[str]:
         yield from _study_limitations(report, main[0])
     if main and (fewest := min(min(c.n_baseline, c.n_idea) for c in main)) < _FEW_RUNS:
         unit = "task" if main[0].over_tasks else "run"
-        yield f"With {plural(fewest, unit)} on one side, the effect's size is a rough estimate."
+        yield f"An arm has only {plural(fewest, unit)}, so the effect's size is a rough estimate."
     if any(c.effect == "helps" and c.looks > 1 for c in main) and report.gate != "failed":
         yield "The study stopped as soon as the gain was clear, which tends to overstate it."
     if any(c.noise for c in main):

@@ -16,6 +16,7 @@ from holdsup._render.cards.page import render
 from holdsup._report import Verdict
 from holdsup._text import clip, spaced
 from holdsup._view import details
+from holdsup._view.comparison import ComparisonView
 from holdsup._view.history import why_weaker
 from holdsup._view.night import EditView, tally_of, title_of
 
@@ -59,7 +60,7 @@ class Result:
         c = self.study.main
         if c is None or c.delta is None or not c.baseline_mean:
             return []
-        return [round(x / abs(c.baseline_mean), 6) for x in (c.delta, *(c.interval or ()))]
+        return [round(x / abs(c.baseline_mean), 6) for x in (c.delta, *ComparisonView(c).ends)]
 
     @property
     def is_disputed(self) -> bool:

@@ -89,7 +89,7 @@ def _forest(
 
 
 def _marks(c: Comparison) -> tuple[float, ...]:
-    return (c.delta or 0, c.margin, -c.margin, *(c.interval or ()), *(c.rows_interval or ()))
+    return (c.delta or 0, c.margin, -c.margin, *ComparisonView(c).ends, *(c.rows_interval or ()))
 
 
 def _tall_rows(x: axes.Axis, rows: Sequence[Row], several: bool) -> Canvas:
@@ -139,7 +139,8 @@ def _interval(
         canvas.path([(-edge, upper), (edge, upper), (edge, lower), (-edge, lower)], "zone")
     canvas.line((x.low, middle), (x.high, middle), "grid")
     canvas.line((0, upper), (0, lower), "zero")
-    for span, kind, y in ((c.interval, "interval", middle), (c.rows_interval, "rows", below)):
+    ends = ComparisonView(c).ends
+    for span, kind, y in ((ends, "interval", middle), (c.rows_interval, "rows", below)):
         if span:
             canvas.line((span[0] / unit, y), (span[1] / unit, y), f"{kind} {view.state}")
     canvas.dot(((c.delta or 0) / unit, middle), f"estimate {view.state}", radius, view.effect)

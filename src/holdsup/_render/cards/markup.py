@@ -28,11 +28,17 @@ _MATHML_ATTRIBUTES = (
 )
 # A few nested macros expand without bound, so a formula that defines one is shown as source.
 _DEFINES_A_MACRO = re.compile(r"\\(def|(re)?new(command|environment)|DeclareMathOperator)(?![a-z])")
+_FLAG = re.compile(r"(?<!\S)--?[A-Za-z][\w-]*")
 
 
 def abridge(name: str, most: int) -> str:
     """Cut from the middle: the names of arms and tasks often differ only in how they end."""
     return name if len(name) <= most else f"{name[: (most - 1) // 2]}…{name[-(most // 2) :]}"
+
+
+def command(text: str) -> Markup:
+    """Mark each flag, so that the style sheet can keep a line from breaking at its hyphens."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', html.escape(text)))
 
 
 def is_web_address(address: str | None) -> bool:

@@ -51,6 +51,7 @@ def _environment() -> Environment:
     environment.filters.update(
         clip=clip,
         abridge=markup.abridge,
+        command=markup.command,
         effect=history.effect,
         formula=markup.formula,
         key=svg.key,

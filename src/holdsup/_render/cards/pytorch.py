@@ -55,7 +55,7 @@ def _lines(arm: Arm) -> Iterator[str]:
     yield from _values(values, steps)
     yield ""
     if "model" in hooks:
-        yield _own("model = ...", "model")
+        yield "# Here, change your model as its own `model` method does."
     if "optimizer" in hooks:
         yield _own("optimizer = ...", "optimizer")
     elif values.keys() >= _OF_ADAMW:

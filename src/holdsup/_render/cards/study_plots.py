@@ -116,7 +116,9 @@ def _sizes(trend: Trend, studies: Sequence[Report]) -> Panel | None:
         if s.design and s.verdict and (c := main_of(s.comparisons))
     }
     marks = {
-        place: [100 * x / abs(c.baseline_mean) for x in (c.delta, *c.interval, c.margin)]
+        place: [
+            100 * x / abs(c.baseline_mean) for x in (c.delta, *ComparisonView(c).ends, c.margin)
+        ]
         for place, (c, _) in enumerate(races.values())
         if c.interval and c.delta is not None and c.baseline_mean
     }

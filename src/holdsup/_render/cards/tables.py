@@ -17,6 +17,7 @@ from holdsup._view.ablation import part_rows
 from holdsup._view.comparison import (
     ComparisonView,
     tests_used,
+    undecided_notes,
     views,
 )
 from holdsup._view.titles import labels
@@ -99,7 +100,7 @@ def setup(report: Report) -> Facts:
             yield "Data", design.data
         if design.model:
             yield "Model", design.model
-        yield "Protocol", f"{design.protocol}, revision {design.revision}, study seed {design.seed}"
+        yield "Protocol", f"{details.rules_of(design)}, study seed {design.seed}"
         if design.ideas > 1:
             yield "Corrected for", f"{design.ideas} ideas"
         if design.recipe:
@@ -177,11 +178,13 @@ def methods(report: Report) -> str:
     if not (tests := tests_used(views(report))):
         return ""
     several = len(mains(report.comparisons)) > 1
-    adjusted = "the number of comparisons (Holm)" if several else "early stopping"
-    return (
-        f"Two-sided p by {tests}; adjusted for {adjusted}. "
-        "Detectable is the smallest effect that would be found 80% of the time."
-    )
+    adjusted = "the number of comparisons (Holm)" if several else "repeated looks at the scores"
+    notes = [
+        *undecided_notes(views(report)),
+        f"Two-sided p by {tests}; adjusted for {adjusted}.",
+        "Detectable is the smallest effect that would be found 80% of the time.",
+    ]
+    return " ".join(notes)
 
 
 def parts(report: Report) -> Table | None:
