@@ -5,19 +5,26 @@
 
 Each idea of [the atlas](../reference/atlas.md) gets one study against tuned AdamW, at the default
 budget and study seed. A change is in the test loss at equal steps, so negative is a gain. A clear
-answer is one where large runs found a change of over 0.5%. The command also draws the plot, and
+answer is one where large runs found a change of over 0.5%. The command also draws the plots, and
 leaves a catalogue of the studies in the store.
 
 The atlas was split in two before any study. The track was designed on the development half alone,
 though `soap` and `cautious` had been run once on its first version. Run the held-out half only on a
 track that will not be changed again.
+
+In reading the results:
+
+- The track predicts the order of the optimizers, and not the size of their gains, which are several
+  times larger here. So an optimizer that does next to nothing at scale can clear the margin.
+- `rotary` has the right sign, but its interval includes zero. A window of 8 bytes is probably too
+  short to judge an idea about positions.
 """
 
 import argparse
 import math
 from pathlib import Path
 
-from atlas_answers import ANSWERS, OPTIMIZERS
+from atlas_answers import ANSWERS, CHANGES, OPTIMIZERS
 from common import UNMEASURED, Results, change, table
 from scipy.stats import spearmanr
 
@@ -31,7 +38,16 @@ HALVES = {
     "held-out": ["held out"],
     "all": ["development", "held out"],
 }
-PICTURE = "atlas-all.svg"
+PLOTS = {"Optimizers": OPTIMIZERS, "Layers": CHANGES}
+AGREEING = {
+    "helps": ["helps", "helps_at_a_cost"],
+    "nothing": ["no_gain"],
+    "hurts": ["hurts"],
+}
+# Where a name stands, in pixels from its dot, if it would overlap something on the right.
+OFFSETS = {"muon": (-7, 4), "soap": (-14, 4), "scion": (7, -1), "kron": (7, 10), "mars": (-7, 8)}
+OFFSETS |= {"nadamw": (-1, 17), "cautious": (7, 8), "sophia": (-7, 4), "lion": (7, 13)}
+OFFSETS |= {"rotary": (-7, -7), "gelu": (7, 10)}
 
 
 def study(name, options):
@@ -70,6 +86,11 @@ def tables(found):
     header = ["Ideas", "Spearman's correlation of the optimizers and AdamW"]
     header += ["Clear answers with the right sign", "Helps at scale, but called `hurts`"]
     yield table(header, [agreement(*each) for each in ({"All": found} | halves).items()])
+    others = [x for x, own in found.items() if own["verdict"] not in AGREEING[x.sign]]
+    unsettled = [x for x in others if found[x]["verdict"] == "inconclusive"]
+    differing = [x for x in others if x not in unsettled]
+    for label, answers in ("Verdicts that disagree", differing), ("Left unsettled", unsettled):
+        yield f"{label}: {', '.join(f'`{x.name}`' for x in answers) or 'none'}."
     rows = [
         [
             f"`{x.name}`",
@@ -85,27 +106,36 @@ def tables(found):
     yield table(header, rows)
 
 
-def plot(found):
-    points = {x: found[x]["change"] for x in found if x.change is not None and found[x]["change"]}
-    across = axes.linear([0, *(x.change for x in points)], "%", across=True)
+def plot(title, points):
+    """`points` has each answer's change on the track, and then its interval if there is one."""
+    large = [0, *(x.change for x in points)]
+    room = 0.25 * (max(large) - min(large))  # for the names
+    across = axes.linear([min(large) - room, max(large) + room], "%", across=True)
     down = axes.linear([0, *(end for ends in points.values() for end in ends)], "%")
-    canvas = Canvas(across, down, 280)
+    canvas = Canvas(across, down, 260)
     canvas.line((0, down.low), (0, down.high), "zero")
     canvas.line((across.low, 0), (across.high, 0), "zero")
     for answer, (estimate, *ends) in points.items():
         if ends:
             canvas.line((answer.change, ends[0]), (answer.change, ends[1]), "curve idea")
         canvas.dot((answer.change, estimate), "idea")
-        side = (
-            {"kind": "name", "dx": 7}
-            if across.share(answer.change) < 0.1
-            else {"kind": "name end", "dx": -7}
+        dx, dy = OFFSETS.get(answer.name, (7, 4))
+        canvas.text(
+            (answer.change, estimate), answer.name, "name end" if dx < 0 else "name", dx, dy
         )
-        canvas.text((answer.change, estimate), answer.name, dy=4, **side)
-    panel = canvas.finish(
-        "Change in loss on text, with its interval", "", "change in loss in large runs"
-    )
+    heading = f"{title}: change in loss in holdsup's small GPT"
+    panel = canvas.finish(heading, "", "change in loss in large published runs")
     return sheet([Figure("atlas", "", "", [panel])])
+
+
+def draw(found, folder):
+    """Write each plot that has a point, and yield the Markdown that shows it."""
+    for title, answers in PLOTS.items():
+        points = {x: found[x]["change"] for x in answers if x in found and x.change is not None}
+        if points := {x: ends for x, ends in points.items() if ends}:
+            name = f"atlas-{title.lower()}.svg"
+            (folder / name).write_text(plot(title, points), encoding="utf-8")
+            yield f"![{title}: the change in loss on text, against that in large runs]({name})"
 
 
 def main():
@@ -131,12 +161,10 @@ def main():
     found = {answers[x]: results.once(f"{x} on {where}", study, x, given) for x in names}
 
     is_full = len(found) == len(ANSWERS) and where == "text in None"
-    picture = f"![Each idea's change in loss on text, against that in large runs]({PICTURE})"
+    pictures = " ".join(draw(found, results.page.parent if is_full else options.store))
     results.publish(
-        "The atlas on `text`", picture, *tables(found), arguments="all", is_full=is_full
+        "The atlas on `text`", pictures, *tables(found), arguments="all", is_full=is_full
     )
-    folder = results.page.parent if is_full else options.store
-    (folder / PICTURE).write_text(plot(found), encoding="utf-8")
     print(f"The catalogue: {holdsup.site(options.store / 'site', store=options.store)}")
 
 
