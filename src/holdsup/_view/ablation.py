@@ -61,7 +61,7 @@ def _how(ablation: Ablation) -> str:
         return f"With {plural(len(parts), 'part')}, there is nothing to take apart."
     tested = sum(part.comparison is not None for part in parts)
     if not tested:
-        return "No part was tested, as the study left too few runs for one."
+        return "Too few runs were left to measure what each part adds."
     return (
         "Each row compares the full change with a version that lacks that part. Its share is how "
         f"much of the full gain that removal loses. {tested} of {len(parts)} rows were tested, in "
