@@ -48,6 +48,11 @@ class Estimate:
     ]
 
 
+def can_flip(pairs: int, level: float) -> bool:
+    """Whether the sign-flip test of so many pairs can give a p as small as `level`."""
+    return level >= (2.0 ** (1 - pairs) if pairs <= MOST_EXACT else 1 / (RESAMPLES + 1))
+
+
 def paired(differences: ArrayLike, level: float) -> Estimate:
     """The paired test for this many pairs: sign-flip, or the t test for very few or very many."""
     d = np.asarray(differences, dtype=float)
@@ -65,7 +70,7 @@ def paired_with_skew(
     above, the mean of what was measured by as much as `bias`, which is added in quadrature.
     """
     d = np.asarray(differences, dtype=float)
-    is_exact = 2.0 ** (1 - len(d)) <= level and len(d) <= MOST_EXACT
+    is_exact = len(d) <= MOST_EXACT and can_flip(len(d), level)
     estimate = paired(d, level) if is_exact else paired_t(d, level)
     assert estimate.interval
     delta, error, n, skew = estimate.delta, estimate.standard_error, len(d), skewness(d)

@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from holdsup import compare
+from holdsup import audit, compare
 from holdsup._protocol import multiple_comparisons
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
@@ -57,6 +57,32 @@ def test_the_seeds_asked_for_could_pass_the_correction():
     table = {"seed": range(6), "baseline": NOISE[:6]} | {f"a{i}": NOISE[:6] - 1 for i in range(10)}
     needed = compare(table, metric="loss").comparisons[0].seeds_needed
     assert 10 * 2 / 2**needed <= 0.05 < 10 * 2 / 2 ** (needed - 1)
+
+
+@pytest.mark.parametrize("seeds", range(3, 12))
+@pytest.mark.parametrize("count", [2, 5])
+def test_a_huge_gain_passes_the_correction_on_any_number_of_seeds(seeds, count):
+    noise = np.random.default_rng(0).normal(0, 0.002, (count + 1, seeds))
+    table = {"seed": range(seeds), "baseline": 1 + noise[0]}
+    table |= {f"a{i}": 0.1 * i + noise[i] for i in range(1, count + 1)}
+    report = compare(table, metric="loss", margin="1%")
+    assert [c.effect for c in report.comparisons] == ["helps"] * count
+    assert len({rank.groups for rank in report.ranking}) == count + 1
+    assert not [w for w in audit(report).warnings if w.code.endswith("mismatch")]
+    if count * 2 / 2**seeds > 0.05:
+        expected = stats.ttest_rel(table["a1"], table["baseline"]).pvalue
+        assert report.comparisons[0].p_value == pytest.approx(expected)
+
+
+def test_equal_arms_on_six_seeds_rarely_give_any_finding():
+    rng, found = np.random.default_rng(0), 0
+    question = Question("loss", False, "base", "idea", corrected_level=0.05 / 4)
+    for _ in range(1000):
+        base, *others = rng.normal(size=(5, 6))
+        results = [judge(question, base, other) for other in others]
+        multiple_comparisons.correct(results)
+        found += any(c.effect in ("helps", "hurts") for c in results)
+    assert 0 < found <= stats.binom.ppf(0.99, 1000, 0.05)
 
 
 def test_equal_arms_rarely_give_any_finding():

@@ -18,7 +18,7 @@ from holdsup._protocol.budget import stable_seeds
 from holdsup._protocol.finished_runs import judge_finished
 from holdsup._protocol.judge import Question, judge
 from holdsup._protocol.margin import Margin
-from holdsup._protocol.rules import Rules
+from holdsup._protocol.rules import LEVEL, Rules
 from holdsup._protocol.scores import Scores, finite
 from holdsup._protocol.sequential import AGAINST_THE_BASELINE, SequentialTest
 from holdsup._report import Ablation, Comparison, Design, Report, Tuning, by_role, guards_of
@@ -45,8 +45,8 @@ def _require_moderate(baseline: Scores, idea: Scores) -> None:
         raise HoldsupError("The report cannot be audited: its scores are too large to average.")
 
 
-def judge_table(stated: Comparison) -> Comparison:
-    """Recompute one comparison of `holdsup compare`, before any correction for multiple ones."""
+def judge_table(stated: Comparison, count: int) -> Comparison:
+    """Recompute one of the `count` comparisons of `holdsup compare`, before Holm's correction."""
     scores: tuple[Scores, Scores] = stated.baseline_scores, stated.idea_scores
     if stated.deviations:
         if not all(0 <= n <= MOST_SUMMARISED for n in (stated.n_baseline, stated.n_idea)):
@@ -57,7 +57,7 @@ def judge_table(stated: Comparison) -> Comparison:
         c = judge(question, *scores, seeds=stated.seeds)
     else:
         c = judge_finished(
-            replace(question, by_ranks=stated.by_ranks),
+            replace(question, by_ranks=stated.by_ranks, corrected_level=LEVEL / count),
             *scores,
             seeds=stated.seeds,
             lost=(max(stated.lost[0], 0), max(stated.lost[1], 0)),

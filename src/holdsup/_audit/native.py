@@ -77,7 +77,8 @@ def _checks(where: str, checks: list[CheckResult], findings: Findings) -> None:
 def _table(stated: Report, report: Report, findings: Findings) -> None:
     if not stated.comparisons:
         raise HoldsupError("The report cannot be audited: it has no comparisons.")
-    report.comparisons = [comparisons.judge_table(c) for c in stated.comparisons]
+    count = len(stated.comparisons)
+    report.comparisons = [comparisons.judge_table(c, count) for c in stated.comparisons]
     multiple_comparisons.correct(report.comparisons)
     report.overall = multiple_comparisons.overall(report.comparisons)
     report.verdict = report.gate = report.mechanism = None

@@ -18,6 +18,7 @@ from holdsup._protocol.finished_runs import judge_finished
 from holdsup._protocol.judge import Question
 from holdsup._protocol.margin import Margin
 from holdsup._protocol.ranking import rank_arms
+from holdsup._protocol.rules import LEVEL
 from holdsup._report import Comparison, Rank, ReportWarning
 
 
@@ -47,7 +48,9 @@ class Pairwise:
         return Pairing(reading.runs, paired=self.question.paired, over_tasks=reading.is_over_tasks)
 
     def against_baseline(self, warnings: list[ReportWarning]) -> list[Comparison]:
-        runs, question = self.reading.runs, self.question
+        runs = self.reading.runs
+        count = len(runs.tasks) * (len(runs.arms) - 1)
+        question = replace(self.question, corrected_level=LEVEL / count)
         return [
             self._judged(replace(question, idea=arm, task=task), warnings)
             for task in runs.tasks
@@ -89,7 +92,7 @@ class Pairwise:
 
         def compare(baseline: str, idea: str, level: float) -> Comparison:
             asked = replace(question, baseline=baseline, idea=idea, level=level, permutation=False)
-            return self._judged(asked, [])
+            return self._judged(replace(asked, corrected_level=level), [])
 
         measure = f"mean {_rank(question) if self.by_ranks else question.metric}"
         if self.reading.is_over_tasks:

@@ -38,6 +38,8 @@ class Question:
     asks_no_worse: bool = False
     paired: bool = True
     level: float = LEVEL
+    corrected_level: float = LEVEL
+    """The strictest level that a correction for several comparisons may hold the answer to."""
     looks: int = 1
     revision: int = REVISION
     allows_for_skew: bool = False
@@ -81,7 +83,9 @@ class Question:
         if self.by_ranks:
             return stats.sign_test(differences, self.level)
         if not self.allows_for_skew:
-            return stats.paired(differences, self.level)
+            # A test that could never pass the correction would deny any gain, however large.
+            can_pass = stats.can_flip(len(differences), self.corrected_level)
+            return (stats.paired if can_pass else stats.paired_t)(differences, self.level)
         baseline, idea = (regret if math.isfinite(regret) else 0.0 for regret in self.regret)
         idea = max(idea - self.shared_regret, 0)
         bias = (baseline, idea) if self.higher_is_better else (idea, baseline)

@@ -59,7 +59,8 @@ def _p_at_margin(c: Comparison) -> float:
     baseline, idea = scores_of(c)
     idea = idea - math.copysign(c.margin, c.delta)
     if c.paired:
-        return stats.paired(idea - baseline, LEVEL).p_value
+        test = stats.paired_t if c.test == "paired_t" else stats.paired
+        return test(idea - baseline, LEVEL).p_value
     return stats.welch(baseline, idea, LEVEL).p_value
 
 
