@@ -118,7 +118,7 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     ) == before
     assert git("rev-parse", "main", "holdsup/loop~2").split() == [start, start]
     assert gains_on("holdsup/loop") == ["a", "b", "none"]
-    assert len(git("for-each-ref", "refs/holdsup/edits").splitlines()) == 8
+    assert len(git("for-each-ref", "refs/holdsup/edits").splitlines()) == 7
 
     (total,), parts = report.comparisons, report.ablation.parts
     assert (report.verdict, total.metric) == ("helps", "test_loss")
@@ -129,7 +129,7 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     assert not [w for w in holdsup.audit(report).warnings if w.code.endswith("mismatch")]
 
     history = Path("../history").read_text()
-    assert re.findall(r"Try <b>(\d)", history) == ["2", "3", "1", "4", "5", "6"]
+    assert re.findall(r"Try <b>(\d)", history) == ["2", "3", "1", "4", "5"]
     assert (
         "AssertionError: too high in .: test_loss is …" in history
         and "the protected train.py" in history
@@ -137,7 +137,7 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     assert not re.search(r"\b[67]\d{3}\.", history)
 
     page = Path(report.card).read_text()
-    assert page.index("2 of 8 edits kept") < page.index("7100") < page.index("Every edit")
+    assert page.index("2 of 7 edits kept") < page.index("7100") < page.index("Every edit")
     assert re.search(r"test_loss before</small><b>7100.*test_loss after</small><b>7092", page)
     assert "test_loss is …</p>\n<p><small>Based on " in page
     assert report.summary.endswith("only the morning's share of --budget 100.")
@@ -235,7 +235,7 @@ def test_an_edit_that_could_not_be_merged_safely_fails_and_the_night_goes_on(wri
         assert cause in edit.summary
 
     git("branch", "-m", "holdsup/loop", "old")
-    night("true")
+    night("echo -3 > gains/y")
     assert re.search("and not here\n\n- .* Try <b>6", Path("../history").read_text())
 
 
@@ -271,13 +271,19 @@ def test_equal_edits_of_one_second_are_counted_apart(monkeypatch, capsys):
     assert re.findall(r'id="edit-(\d)"', Path(report.card).read_text()) == ["1", "2", "3"]
 
 
-def test_empty_edits_cost_no_run_and_three_in_a_row_end_the_night(capsys):
+def test_calls_that_change_nothing_are_no_edits_and_three_in_a_row_end_the_night(capsys):
     harms = [f"echo -{k} > gains/a" for k in range(3, 7)]  # A budget of 20 has room for five.
     report = night("true", "true", *harms, *["true"] * 5, budget=20, progress=True)
     shown = capsys.readouterr().err
-    assert re.findall(r"Edit (\d).* It changes no file", shown) == ["1", "2", "7", "8", "9"]
+    assert re.findall(r"Edit (\d), (\w+)", shown) == [(k, "discarded") for k in "1234"]
     assert "The night ends. The edit command changed no file 3 times in a row." in shown
-    assert report.summary.startswith("0 of 9 edits kept") and runs() == 3 + len(harms)
+    assert report.summary.startswith("0 of 4 edits kept") and runs() == 3 + len(harms)
+
+
+def test_an_editor_that_never_edits_is_an_error_and_can_be_tried_again():
+    with pytest.raises(holdsup.HoldsupError, match="changed no file 3 times in a row"):
+        night(*["true"] * 3)
+    assert night("echo -3 > gains/a").summary.startswith("0 of 1 edit kept")
 
 
 def test_a_continued_morning_redraws_the_nights_page():

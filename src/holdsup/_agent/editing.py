@@ -32,21 +32,16 @@ _INTERPRETER = re.compile(
     r"(python|run|(ba|da|z)?sh|node|perl|ruby)[\d.]*(\.exe)?"
 )  # as in `uv run`
 _SUBMODULE = "160000"  # its file mode
-_EMPTY = "It changes no file, so nothing was run."
 
 
 class EditorStopped(HoldsupError):
-    """The edit command exited with an error, which is how it ends a night."""
+    """The edit command exited with an error or kept changing nothing, and so ends the night."""
 
 
 class MadeEdit(BaseModel):
     commit: str
     fault: str | None = None
     """Why it cannot be kept, whatever its score. The commit then holds only its message."""
-
-    @property
-    def is_empty(self) -> bool:
-        return self.fault == _EMPTY
 
 
 class Editor:
@@ -62,8 +57,8 @@ class Editor:
         self._tree = self._home / (repository.root.name or "root")
         make_temporary(self._home, cleanup)
 
-    def edit(self, champion: str, briefing: str, number: int, log: Path) -> MadeEdit:
-        """Have the command change `champion`, and commit that on no branch."""
+    def edit(self, champion: str, briefing: str, number: int, log: Path) -> MadeEdit | None:
+        """Have the command change `champion`, and commit that on no branch. None if it did not."""
         folder = self._tree / Path.cwd().relative_to(self._repository.root)
         history, index = self._home / ".history.md", self._home / ".index"
         with writing(self._home):
@@ -104,7 +99,7 @@ class Editor:
 
     def _commit(
         self, champion: str, message: str, number: int, index: Path, absent: Sequence[Path]
-    ) -> MadeEdit:
+    ) -> MadeEdit | None:
         """Commit the folder as it is now. What was never written there stays as it was."""
         variables = {
             "GIT_DIR": self._repository.parsed("--absolute-git-dir"),
@@ -119,7 +114,9 @@ class Editor:
         paths = "\0".join([".", ":(exclude,glob)**/__pycache__/**", *left_out])
         try:
             git("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", given=paths)
-            fault = self._fault(git("diff-index", "-z", "--ignore-submodules=none", champion, "--"))
+            if not (diff := git("diff-index", "-z", "--ignore-submodules=none", champion, "--")):
+                return None
+            fault = self._fault(diff)
         except HoldsupError as error:
             fault = f"Git cannot commit it: {str(error).partition(': ')[2].splitlines()[0]}"
         if fault:
@@ -128,9 +125,7 @@ class Editor:
         return MadeEdit(commit=commit, fault=fault)
 
     def _fault(self, raw_diff: str) -> str | None:
-        """Why an edit is not worth a run or could not be merged safely, if there is a reason."""
-        if not raw_diff:
-            return _EMPTY
+        """Why an edit could not be merged safely, if there is a reason."""
         entries = raw_diff.split("\0")[:-1]
         changes = dict(zip(entries[1::2], entries[::2], strict=True))
         for path in (path for path, fields in changes.items() if _SUBMODULE in fields[:14]):

@@ -31,7 +31,7 @@ from holdsup._text import plural, printable
 from holdsup._view.night import EditView, briefing
 
 _DEPTH = "10000"  # the commits of a history that are searched for earlier nights' edits
-_EMPTY_IN_A_ROW = 3  # After so many edits that change no file, the editor is taken to be done.
+_EMPTY_IN_A_ROW = 3  # After so many calls that change no file, the editor is taken to be done.
 
 
 class _Progress(BaseModel):
@@ -41,9 +41,8 @@ class _Progress(BaseModel):
     champion: str
     start_score: float = 0.0
     edits: int = 0
-    empty_edits: int = 0
-    """Those of the edits that changed no file. They cost no run."""
-    empty_in_a_row: int = 0
+    calls: int = 0
+    """Of the edit command. A call that changes no file makes no edit."""
     seconds: float = 0.0
     pending: MadeEdit | None = None
     """An edit that was made, and is not yet kept or discarded."""
@@ -54,11 +53,6 @@ class _Progress(BaseModel):
     def tips(self) -> list[str]:
         """Where the branch may be, if only this night has moved it."""
         return [self.champion, self.pending.commit] if self.pending else [self.champion]
-
-    def count(self, edit: MadeEdit) -> None:
-        self.edits, self.pending = self.edits + 1, None
-        self.empty_edits += edit.is_empty
-        self.empty_in_a_row = self.empty_in_a_row + 1 if edit.is_empty else 0
 
 
 def night_and_morning(options: LoopOptions) -> Report:
@@ -160,12 +154,6 @@ class _Loop:
                 progress.start_score = screening.run_the_start(script, CommandRunner(script, bench))
             self._branch.move(None, progress.champion)
         while progress.pending or self._has_room():
-            if progress.empty_in_a_row == _EMPTY_IN_A_ROW:
-                self.bench.meter.note(
-                    f"The night ends. The edit command changed no file {_EMPTY_IN_A_ROW} times "
-                    "in a row."
-                )
-                return
             try:
                 progress.pending = progress.pending or self._next_edit()
             except EditorStopped as stop:
@@ -176,7 +164,7 @@ class _Loop:
             self._save()
             self._judge(progress.pending)
             progress.seconds = before + time.monotonic() - began
-            progress.count(progress.pending)
+            progress.edits, progress.pending = progress.edits + 1, None
             self._save()
 
     def _has_room(self) -> bool:
@@ -186,7 +174,7 @@ class _Loop:
             length = limit.seconds * (1 - options.morning_share)
             return not progress.edits or after_the_next <= length
         assert limit
-        return progress.edits - progress.empty_edits < _most_edits(limit, options)
+        return progress.edits < _most_edits(limit, options)
 
     def _next_edit(self) -> MadeEdit:
         options, progress, goal = self._options, self._progress, self._goal
@@ -199,11 +187,17 @@ class _Loop:
             train=str(self._train),
             protected=list(map(str, each(options.protect))),
         )
-        number = progress.edits + 1
-        log = self.bench.store.folder / "edits" / f"{digest(self._name)[:8]}-{progress.number}"
-        edit = self._editor.edit(progress.champion, text, number, log / str(number))
-        self._branch.keep_reachable(edit.commit)
-        return edit
+        logs = self.bench.store.folder / "edits" / f"{digest(self._name)[:8]}-{progress.number}"
+        for _ in range(_EMPTY_IN_A_ROW):
+            progress.calls += 1
+            log = logs / str(progress.calls)
+            if edit := self._editor.edit(progress.champion, text, progress.calls, log):
+                self._branch.keep_reachable(edit.commit)
+                return edit
+        raise EditorStopped(
+            f"The edit command changed no file {_EMPTY_IN_A_ROW} times in a row. "
+            f"Its output is in {logs}."
+        )
 
     def _judge(self, edit: MadeEdit) -> None:
         progress = self._progress
