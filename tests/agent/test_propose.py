@@ -85,7 +85,7 @@ def test_the_command_writes_a_complete_file(answering, proposal):
         ("difficulty: 1\n", "", "`difficulty` is missing"),
         ("usefulness: 4", "usefulness: high", "`usefulness`: Input should be a valid number"),
         ("falls by 5%", "falls", "holds no number"),
-        ("</hypothesis>", "", "Nothing stands between"),
+        ("</hypothesis>", "", "has no block of the form"),
     ],
 )
 def test_invalid_output_goes_back_with_its_errors(answering, proposal, old, new, error):

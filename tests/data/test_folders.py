@@ -179,7 +179,7 @@ def expected(pick):
 def test_each_run_counts_once_at_the_step_asked_for(tmp_path, layout):
     report = compare(write(tmp_path, layout), metric="val_loss")
     assert (scores(report), report.comparisons[0].p_value, codes(report)) == (FINAL, 2 / 64, [])
-    assert report.reading.startswith("12 runs, 6 an arm, each at its last of 4 steps, from ")
+    assert report.reading.startswith("12 runs, 6 per arm, each at its last of 4 steps, from ")
     best = compare(tmp_path, metric="val_loss", at="best")
     assert (scores(best), codes(best)) == (expected(min), ["best_on_metric"])
     assert scores(compare(tmp_path, metric="val_loss", at=50)) == expected(lambda curve: curve[0])

@@ -88,7 +88,7 @@ def assert_right(report, reading, paired=True):
     ],
 )
 def test_steps_of_several_runs(run, text, paired):
-    assert_right(run(text), "16 runs, 8 an arm, each at its last of 3 steps", paired)
+    assert_right(run(text), "16 runs, 8 per arm, each at its last of 3 steps", paired)
     assert run(text, at=2).comparisons[0].idea_scores == pytest.approx(np.add(IDEA, 1))
 
 
@@ -114,7 +114,7 @@ def test_the_points_of_one_curve_are_one_run(run, text):
 def test_the_epoch_at_which_a_run_stopped_is_no_step(run):
     stops = [31, 17, 44, 17, 23, 50, 12, 29]
     text = long("arm,epoch,loss", lambda a, i, x: (a, stops[i] + len(a), x))
-    assert_right(run(text), "16 runs, 8 an arm", paired=False)
+    assert_right(run(text), "16 runs, 8 per arm", paired=False)
 
 
 @pytest.mark.parametrize(
@@ -143,17 +143,17 @@ def test_a_table_sorted_by_its_scores_holds_runs(run):
 def test_the_rate_at_which_a_schedule_ended_is_no_search(run):
     stops = [31, 17, 44, 17, 23, 50, 12, 29]
     text = long("name,arm,epoch,lr,loss", lambda a, i, x: (f"{a}{i}", a, stops[i], x / 1e5, x))
-    assert_right(run(text), "16 runs, 8 an arm", paired=False)
+    assert_right(run(text), "16 runs, 8 per arm", paired=False)
 
 
 def test_a_count_may_be_the_score_and_a_constant_is_not(run):
     text = long("arm,seed,rounds,frames", lambda a, i, x: (a, i, 10, x))
-    assert_right(run(text, metric=None, higher_is_better=True), "16 runs, 8 an arm")
+    assert_right(run(text, metric=None, higher_is_better=True), "16 runs, 8 per arm")
 
 
 def test_statistics_below_the_runs_are_no_runs(run):
     rows = [*zip(TASKS, BASE, IDEA, strict=True), ("mean", 1, 1), ("max", 2, 2), ("n", 8, 8)]
-    assert_right(run(table("run,baseline,idea", rows)), "16 runs, 8 an arm", paired=False)
+    assert_right(run(table("run,baseline,idea", rows)), "16 runs, 8 per arm", paired=False)
 
 
 def test_a_task_whose_score_improves_the_other_way_is_left_out(run):
@@ -264,7 +264,7 @@ def test_tasks_on_different_scales_get_the_sign_test(run):
     ],
 )
 def test_a_row_for_each_arm(run, text, paired):
-    assert_right(run(text), "16 runs, 8 an arm", paired)
+    assert_right(run(text), "16 runs, 8 per arm", paired)
 
 
 @pytest.mark.parametrize("header", ["method," + numbered("seed_{}"), f"model,{','.join(TASKS)}"])
@@ -281,11 +281,11 @@ def test_an_arm_may_sound_like_something_else(arm):
 
 
 def test_matrices_without_a_header(run):
-    reading = "16 runs, 8 an arm, from a matrix without a header"
+    reading = "16 runs, 8 per arm, from a matrix without a header"
     assert_right(run(table("", zip(BASE, IDEA, strict=True)), baseline="col 1"), reading, False)
     assert_right(run(table("", [BASE, IDEA]), baseline="row 1"), reading, False)
     each = [np.add.outer([2, 1, 0], scores) for scores in (BASE, IDEA)]
-    reading = "16 runs, 8 an arm, each at its last of 3 steps"
+    reading = "16 runs, 8 per arm, each at its last of 3 steps"
     assert_right(run(*(table("", m) for m in each), rows="steps"), reading, False)
     assert_right(run(*(table("", m.T) for m in each), rows="runs"), reading, False)
     by_task = run(*(table("", m.T) for m in each), rows="runs", by="task")
@@ -343,14 +343,14 @@ def test_a_parameter_of_mlflow_may_share_the_metrics_name(run):
         "Run ID,Status,method,loss,seed,loss",
         lambda a, i, x: (f"{a}{i}", "FINISHED", a, "mse", i, x),
     )
-    assert_right(run(text), "16 runs, 8 an arm")
+    assert_right(run(text), "16 runs, 8 per arm")
     prefixed = text.replace("method,loss,seed,loss", "method,params.loss,seed,metrics.loss")
-    assert_right(run(prefixed), "16 runs, 8 an arm")
+    assert_right(run(prefixed), "16 runs, 8 per arm")
 
 
 def test_a_metric_beside_the_arms_is_no_arm_but_an_objective_may_be(run):
     text = table("seed,baseline,idea,time", zip(range(8), BASE, IDEA, range(8), strict=True))
-    assert_right(run(text), "16 runs, 8 an arm, without the columns of other metrics (time)")
+    assert_right(run(text), "16 runs, 8 per arm, without the columns of other metrics (time)")
     losses = run(text.replace("baseline,idea,time", "mse,mae,huber"), baseline="mse")
     assert [c.idea for c in losses.comparisons] == ["mae", "huber"]
 

@@ -44,10 +44,10 @@ def require_sandbox() -> None:
 def sandbox_notice(sandbox: bool) -> str:
     """What to tell the user before any agent starts."""
     if not sandbox:
-        return "Its code has the same rights, as the sandbox was turned off."
+        return "The code that it writes has the same rights, as the sandbox was turned off."
     return (
-        "Its code is judged in a sandbox, with no network. Of your files, it can read only your "
-        "Python code and the track's data."
+        "Only the code that it writes is sandboxed. That code gets no network, and none of your "
+        "files except Python code and the track's data."
     )
 
 

@@ -128,7 +128,7 @@ def _read_answer(answer: str, paper: Paper, count: int) -> tuple[list[Hypothesis
     if not blocks:
         if reasons := _tagged("nothing", answer):
             raise _NothingToTest(printable(reasons[-1][:1000]))
-        return [], "Nothing stands between <hypothesis> and </hypothesis> on standard output."
+        return [], "Standard output has no block of the form <hypothesis>…</hypothesis>."
     valid, problems = [], []
     for number, block in enumerate(blocks[:count], 1):
         try:

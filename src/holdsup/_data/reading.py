@@ -166,7 +166,7 @@ def _over_tasks(source: Source, reading: Reading, notes: list[str]) -> Reading:
 
 def _counted(runs: Runs) -> str:
     counts = np.bincount(runs.cell, minlength=len(runs.arms) * len(runs.tasks))
-    each = f"{counts.max():,} an arm"
+    each = f"{counts.max():,} per arm"
     if np.ptp(counts):
         each = f"{counts.min():,} to {each}"
     if len(runs.tasks) > 1:

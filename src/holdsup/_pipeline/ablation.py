@@ -84,7 +84,7 @@ class _Races:
         if left + min(left, known) < fewest:
             return
         runs = max(share + min(share, known), fewest)
-        rival.bench.meter.note(f"Measuring what {part.name} adds, by taking it away")
+        rival.bench.meter.note(f"Testing without this part: {part.name}")
         spec = replace(rules.bare(spec, runs, part.tests), asks_no_worse=False)
         result = study(spec, rival.runner, partial(show, rival.bench))
         part.comparison, part.knobs = result.comparisons[0], result.arms[0].knobs

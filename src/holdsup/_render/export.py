@@ -187,7 +187,7 @@ def _caption(report: Report) -> str:
     rival = rivals.pop() if len(rivals) == 1 else "its rival"
     parts = [f"Mean ± standard deviation of {metric}, and each arm's difference from {rival}."]
     if report.reading:
-        parts.append(f"Of {report.reading}.")
+        parts.append(f"The data are {report.reading}.")
     if tests := tests_used(shown):
         parts.append(f"p is two-sided ({tests}){_correction(report)}.")
     if any(c.asks_no_worse for c in comparisons):

@@ -40,8 +40,8 @@ _COLOURS = {
 }
 
 _ENGINES = {
-    "stacked": "many runs trained at once, to save time (--engine stacked)",
-    "loop": "one run trained at a time (--engine loop)",
+    "stacked": "a study trains many runs at once, to save time (--engine stacked)",
+    "loop": "a study trains one run at a time (--engine loop)",
 }
 _UNBROKEN = "Outcome", "Verdict"
 _MOST_COMPARISONS = 8
@@ -217,7 +217,9 @@ def _comparison(view: ComparisonView, report: Report) -> Rows:
     size = f"{view.effect}, {view.interval or 'no interval'}"
     if c.delta is None and view.has_diverged_runs:
         size = "no mean, as most runs diverged"
-    yield "Effect", f"{view.outcome}: {size}"
+    is_one_of_many = sum(x.role == "main" for x in report.comparisons) > 1
+    arm = f"{c.idea}{view.on_task}: " if is_one_of_many else ""
+    yield "Effect", f"{arm}{view.outcome}{',' if arm else ':'} {size}"
     if view.why_undecided and len(report.comparisons) > 1:  # Otherwise the summary says why.
         yield "", view.why_undecided
     metric, (baseline, idea) = f"{c.metric}{view.on_task} ({view.direction})", view.means
@@ -234,7 +236,7 @@ def _comparison(view: ComparisonView, report: Report) -> Rows:
         evidence += f"; p = {number(c.p_value, 2)}"
         if c.p_adjusted != c.p_value:
             reasons = details.adjustments(report) or "several comparisons"
-            evidence += f", or {number(c.p_adjusted, 2)} corrected for {reasons}"
+            evidence += f", or p = {number(c.p_adjusted, 2)} after correcting for {reasons}"
         evidence += f" ({view.test})"
     if c.p_permutation is not None:
         evidence += f"; a permutation test gives p = {number(c.p_permutation, 2)}"

@@ -38,7 +38,7 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
     """Labelled lines on what the table shows, and on what follows from it."""
     if not ((main := main_of(report.comparisons)) and (ablation := report.ablation)):
         return
-    yield "Parts", _how(ablation)
+    yield "Parts", _how(ablation, has_shares=any(row["Share"] for row in part_rows(report)))
     if any(map(_mark, ablation.parts)):
         yield "*", "Compared with its parent commit, since later commits depend on it."
     for part in ablation.parts:
@@ -55,17 +55,18 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
         )
 
 
-def _how(ablation: Ablation) -> str:
+def _how(ablation: Ablation, has_shares: bool) -> str:
     parts = ablation.parts
     if len(parts) < 2:
         return f"With {plural(len(parts), 'part')}, there is nothing to take apart."
     tested = sum(part.comparison is not None for part in parts)
     if not tested:
         return "Too few runs were left to measure what each part adds."
+    share = " Share is how much of the gain is lost without it." if has_shares else ""
     return (
-        "Each row compares the full change with a version that lacks that part. Its share is how "
-        f"much of the full gain that removal loses. {tested} of {len(parts)} rows were tested, in "
-        f"{plural(ablation.runs, 'further run')}, with intervals corrected for multiple tests."
+        f"Each row compares the full change with a version that lacks that part.{share} "
+        f"{tested} of {len(parts)} rows were tested, in {plural(ablation.runs, 'further run')}, "
+        "with intervals corrected for multiple tests."
     )
 
 

@@ -1,4 +1,4 @@
-"""A study's next step. For an undecided study, that includes the budget that should decide it."""
+"""A study's next step. For an undecided study, that includes a budget to go on with."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from holdsup._report import Budget, Comparison, Design, Report
 
 _RUNS_A_KNOB = 20
 _MANY_PAIRS = 100  # With fewer, an effect that seems to lie at the margin may lie far from it.
-_ON_NEW_SEEDS = "on new seeds, by giving holdsup itself another --seed"
+_ON_NEW_SEEDS = "on new seeds, with another value for holdsup's own option --seed"
 
 
 def next_step(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
@@ -68,10 +68,10 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
     flags = f"--budget {budget_to_settle(report, budget, main)}"
     if budget.pairs < min(MOST_SEEDS, 2 * max(main.seeds_needed or 0, main.n_idea)):
         flags += " and no --max-seeds"
-    hope = ", and should settle it"
+    rest = ". A small gap may need many more"
     if not main.margin:
-        hope = ". Give --margin too: without one, no number of runs can show a tie"
-    return f"Repeat it with {flags}. That reuses these runs{hope}."
+        rest = ". Give --margin too: without one, no number of runs can show a tie"
+    return f"Repeat it with {flags}. That reuses these runs{rest}."
 
 
 def budget_to_settle(report: Report, budget: Budget, main: Comparison) -> int:

@@ -67,7 +67,7 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
     """What would settle the comparisons that are still open."""
     steps, first = [], comparisons[0]
     unit, pairs = ("task", "tasks") if first.over_tasks else ("seed", "paired seeds")
-    runs = "searches an arm" if first.trials else "runs an arm"
+    runs = "searches per arm" if first.trials else "runs per arm"
     if needs := [c for c in comparisons if c.seeds_needed]:
         counts = [
             f"{c.seeds_needed:,} {pairs if c.paired else runs}"
@@ -81,7 +81,7 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
         )
     limits = {c.limited_by for c in comparisons}
     if any(c.limited_by == "seeds" and not (c.margin or c.by_ranks) for c in comparisons):
-        steps.append("To be able to rule a gain out, give --margin with the smallest that matters.")
+        steps.append("To rule out a gain, set --margin to the smallest gain that matters.")
     if "runs" in limits and first.over_tasks:
         steps.append(f"Score each arm on at least {FEWEST_FOR_SIGN_FLIP} tasks, for an exact test.")
     elif "runs" in limits and first.trials:

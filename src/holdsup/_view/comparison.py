@@ -30,7 +30,7 @@ _LIMITS = {
     "skew": "so few runs may have missed a rare outlier that would change the result",
     "steps": "at the runs' own last steps the other arm is ahead",
     "tuning": "more tuning could still change the result",
-    "multiplicity": "that is not significant once corrected for multiple comparisons",
+    "multiplicity": "the gap is not significant after Holm's correction",
 }
 # The limits that leave a result of `compare` undecided although its interval would decide it.
 _BEYOND_THE_INTERVAL = "lost", "skew", "steps", "multiplicity"
@@ -155,7 +155,7 @@ class ComparisonView:
         """The reason for an inconclusive result whose interval looks decisive."""
         limit = self.c.limited_by
         if limit and limit in _BEYOND_THE_INTERVAL:
-            return f"the interval alone would settle it, but {_LIMITS[limit]}"
+            return f"the interval looks decisive, but {_LIMITS[limit]}"
         return None
 
     @property

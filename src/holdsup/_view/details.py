@@ -129,9 +129,7 @@ def _regrets(main: Comparison) -> str:
     allowed = " The interval is widened to allow for these gains." if is_widened else ""
     if is_widened and main.shared_regret > (main.regret[1] or 0) / 10:
         shared = amount(main.shared_regret, main, signed=False)
-        allowed = (
-            f" The interval is widened to allow for these gains, less the {shared} they share."
-        )
+        allowed += f" It leaves out {shared} that both would gain alike."
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
         f"(95% bounds).{allowed}"

@@ -59,7 +59,7 @@ def _question(interim: Interim) -> str:
         "seeds": f"whether {idea} {claim}, on further seeds",
         "size": "how large the gap is, on further seeds",
         "stability": f"whether {idea} diverges on some seeds",
-        "checks": "nothing more about this gap, but other checks remain",
+        "checks": "how the remaining checks turn out (this gap is settled)",
     }[interim.waiting_for]
 
 

@@ -86,8 +86,8 @@ def study_warnings(
     if is_a_win(report) and seeds < _STABLE_SEEDS and not protocol.caveat:
         tuning = ", tuning included" if seeds > main.n_idea else ""
         message = (
-            f"the idea ran on only {seeds} seeds{tuning}. An idea that diverges on one seed in "
-            f"ten would get through that many {0.9**seeds:.0%} of the time."
+            f"the idea ran on only {seeds} seeds{tuning}. If it diverged on one seed in ten, "
+            f"the chance of missing that would be {0.9**seeds:.0%}."
         )
         yield ReportWarning(code="stability_untested", message=message)
     if uncounted := sorted({op for arm in report.arms if arm.cost for op in arm.cost.uncounted}):
