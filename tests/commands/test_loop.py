@@ -396,6 +396,13 @@ def test_a_baseline_that_has_moved_on_is_not_ablated(start):
         ablate(moved)
 
 
+def test_a_commit_that_is_shown_to_help_is_not_left_off_however_small(start):
+    commit("Large", a=50), commit("Small", b=2)
+    ablation = ablate(start, budget=120).ablation
+    assert [part.comparison.effect for part in ablation.parts] == ["helps", "helps"]
+    assert ablation.lean is None and not git("branch", "--list", "holdsup/lean-*")
+
+
 def test_many_commits_are_grouped_and_the_idle_ones_are_left_off_a_branch(start):
     for name, gain in zip("abcdef", (0, 0, 0, 0, 6, 0), strict=True):
         commit(f"Add {name}", **{name: gain})

@@ -97,10 +97,15 @@ class RevisionsSubject(ProgramSubject):
 
 
 def _idle_commits(parts: list[Part], margin: float) -> list[str]:
-    """The commits that seem to add less than `margin`, by their own race or else their group's."""
+    """The commits that seem to add less than `margin`, by their own race or else their group's.
+
+    One that is shown to help stays, however little it adds.
+    """
     races = {part.name: part.comparison for part in parts if not part.as_added}
     commits = (part for part in parts if part.kind == "commit" and not part.as_added)
     tested = ((part, part.comparison or races.get(part.group or "")) for part in commits)
     return [
-        part.members[0] for part, c in tested if c and c.delta is not None and gain_of(c) <= margin
+        part.members[0]
+        for part, c in tested
+        if c and c.delta is not None and gain_of(c) <= margin and c.effect != "helps"
     ]

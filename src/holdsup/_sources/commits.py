@@ -63,7 +63,9 @@ def reverted(repository: Repository, end: str, commits: Sequence[str]) -> str | 
                     git("apply", "--cached", "--3way", "--whitespace=nowarn", given=patch)
         except HoldsupError:
             return None
-        message = "Take back what adds nothing\n\n" + "".join(f"Reverts {x}.\n" for x in commits)
+        message = "Take back what seems to add nothing\n\n" + "".join(
+            f"Reverts {x}.\n" for x in commits
+        )
         return commit_index(repository, variables, end, message)
 
 

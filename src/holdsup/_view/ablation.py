@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from holdsup._protocol.judge import gain_of
 from holdsup._report import Ablation, Comparison, Interaction, Part, Report, main_of
-from holdsup._text import clip, plural
+from holdsup._text import clip, listed, plural
 from holdsup._view import wording as words
 from holdsup._view.comparison import ComparisonView
 
@@ -48,10 +48,11 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
         yield "Together", _together(ablation.interaction, main)
     if lean := ablation.lean:
         view = ComparisonView(lean.comparison)
+        dropped = listed([commit[:7] for commit in lean.dropped])
         yield (
             "Lean branch",
-            f"{lean.name} leaves out {plural(len(lean.dropped), 'commit')}, and is no worse: "
-            f"{view.runs} rule out that {view.worsening}.",
+            f"{lean.name} is the full change without {dropped}, which seemed to add nothing. "
+            f"On that branch, {view.runs} rule out that {view.worsening}.",
         )
 
 
