@@ -86,7 +86,7 @@ def test_a_time_becomes_runs_once(write):
 @slow
 def test_a_dry_run_names_the_smallest_gain_once_the_noise_is_known(write):
     write("level", "1")
-    assert "No earlier study shows how noisy" in script(dry_run=True).summary
+    assert "seed noise is not yet measured" in script(dry_run=True).summary
     assert "2h is a budget of 89 runs" in script(budget="2h", dry_run=True).summary
     assert not Path("calls").exists()
     (c,) = script(idea="5 0", baseline="77777 0", max_seeds=8).comparisons

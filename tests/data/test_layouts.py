@@ -197,7 +197,7 @@ def test_a_diverged_run_counts_as_the_worst(run, cell):
     (c,) = report.comparisons
     assert (c.n_idea, c.delta, c.effect) == (8, pytest.approx(-0.00725), "inconclusive")
     assert report.warnings[0].code == "diverged"
-    assert "about 32 paired seeds" in report.next_step
+    assert "why runs diverge" in report.next_step
 
 
 def test_two_tasks_get_a_result_each(run):

@@ -74,6 +74,19 @@ def test_a_huge_gain_passes_the_correction_on_any_number_of_seeds(seeds, count):
         assert report.comparisons[0].p_value == pytest.approx(expected)
 
 
+def test_one_margin_for_several_tasks_is_stated_once():
+    rows = tasks(np.random.default_rng(0), [0, 1], runs=5)
+    report = compare(rows, by="task", higher_is_better=True, margin=0.3)
+    assert "An effect must clear a margin of 0.3." in report.table()
+
+
+def test_more_seeds_are_not_advised_for_an_arm_that_diverges_more_often():
+    table = {"seed": range(8), "baseline": 10 + NOISE, "idea": [np.nan, *(9.5 - NOISE[1:])]}
+    report = compare(table, metric="loss")
+    assert report.comparisons[0].effect == "inconclusive"
+    assert "why runs diverge" in report.next_step and "should settle" not in report.next_step
+
+
 def test_equal_arms_on_six_seeds_rarely_give_any_finding():
     rng, found = np.random.default_rng(0), 0
     question = Question("loss", False, "base", "idea", corrected_level=0.05 / 4)

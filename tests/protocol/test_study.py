@@ -200,7 +200,7 @@ def test_no_arm_loses_before_its_knobs_were_tried_and_the_advice_settles_it(worl
     arms = world(baseline=world.bowl(), idea=world.bowl(floor=floor))
     report = arms.study(shared=RECIPE_KNOBS, runs=12)
     assert (report.verdict, report.comparisons[0].limited_by) == ("inconclusive", "tuning")
-    assert report.summary.endswith("the budget ran out before tuning was finished.")
+    assert report.summary.endswith("the budget was too small to finish tuning.")
     assert "knobs_untuned" in {warning.code for warning in report.warnings}
     assert arms.study(shared=RECIPE_KNOBS, runs=advised(report)).verdict in ("helps", "hurts")
 

@@ -8,7 +8,7 @@ from holdsup._audit.classic import NATIVE, Answer, as_classic
 from holdsup._audit.findings import Findings
 from holdsup._audit.reading import validated
 from holdsup._report import Report, mains
-from holdsup._text import plural, spaced
+from holdsup._text import listed, plural, spaced
 
 # The fields that an audit's report copies from the recomputed report.
 _KEPT = (
@@ -64,8 +64,8 @@ def _expect_all(where: str, stated: Any, computed: Any, findings: Findings) -> N
 def _sentence(recomputed: Report, findings: Findings, unestablished: bool) -> str:
     effects = dict.fromkeys(c.effect for c in recomputed.comparisons)
     outcome = spaced(recomputed.verdict or ", ".join(effects) or "no verdict")
-    flaws = len({warning.code for warning in findings.flaws})
-    doubts = f"{plural(flaws, 'kind')} of flaw"
+    flaws = list(dict.fromkeys(warning.code for warning in findings.flaws))
+    doubts = f"{plural(len(flaws), 'warning')} ({listed(flaws)})"
     if wrong := len(findings.mismatches):
         sentence = (
             f"The report contradicts its own numbers in {plural(wrong, 'place')}"

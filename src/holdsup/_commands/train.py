@@ -56,6 +56,9 @@ def train(
     On the same device, the model has the report's score for that seed, up to rounding. It expects
     inputs as the track prepares them: a table's columns must be encoded and standardised.
 
+    Save its `state_dict()`. To pickle a whole model that has layers from the idea's file, import
+    the idea's class and pass that, as pickle cannot find classes that were loaded from a path.
+
     >>> model = holdsup.train("baseline", track="tabular", setting={"lr": 0.02}, steps=20)
     >>> model(torch.zeros(5, 10)).shape
     torch.Size([5, 1])

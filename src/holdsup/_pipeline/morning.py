@@ -58,9 +58,7 @@ def _study(night: Night, options: LoopOptions, bench: Bench) -> Report:
         tune_on=None,
         protect=(),
     )
-    bench.meter.note(
-        "The edits are done. Comparing the last kept commit with the first, on new seeds"
-    )
+    bench.meter.note("The edits are done. Comparing the final code with the original, on new seeds")
     with ExitStack() as cleanup, program_workers(given) as workers:
         own_bench = Bench(given, workers, cleanup, hides_test_scores=True)
         subject = RevisionsSubject(Script(given), own_bench)

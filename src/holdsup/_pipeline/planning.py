@@ -81,4 +81,4 @@ def _smallest_gain(spec: StudySpec, track: str, earlier: Sequence[Report]) -> st
             f"{words.amount(gain, c, signed=False)} or more would be found four times in five, "
             "provided that the budget also suffices for tuning."
         )
-    return "No earlier study shows how noisy these runs are, or how small a gain could be found."
+    return "The seed noise is not yet measured, so the smallest detectable gain is unknown."

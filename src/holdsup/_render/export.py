@@ -194,6 +194,8 @@ def _caption(report: Report) -> str:
         each = dict.fromkeys(f"{view.margin} for {view.c.metric}" for view in shown)
         parts.append(f"The margin is {', '.join(each)}. No worse means that no loss exceeds it.")
     elif margins := dict.fromkeys(view.margin for view in shown if view.c.margin):
+        if len(margins) > 1 and len(sizes := {c.margin for c in comparisons} - {0}) == 1:
+            margins = {number(sizes.pop(), 6): None}  # only its share of each baseline differs
         has_control = any(c.role == "control" for c in comparisons)
         exempt = " (not against a control)" if has_control else ""
         parts.append(f"An effect must clear a margin of {', '.join(margins)}{exempt}.")

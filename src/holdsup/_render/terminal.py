@@ -40,8 +40,8 @@ _COLOURS = {
 }
 
 _ENGINES = {
-    "stacked": "a study trains many runs at once, to save time (--engine stacked)",
-    "loop": "a study trains one run at a time (--engine loop)",
+    "stacked": "stacked, which trains many runs at once to save time",
+    "loop": "loop, which trains one run at a time",
 }
 _UNBROKEN = "Outcome", "Verdict"
 _MOST_COMPARISONS = 8
@@ -261,7 +261,7 @@ def _checks(report: Report) -> Rows:
         yield "Toy checks", f"{passed} of {len(report.checks)} passed"
     yield from _each(c for c in report.checks if report.kind == "check" or not c.passed)
     if report.mechanism == "absent":
-        yield "Mechanism", "not tested: nothing checked why the idea would work (see `signature`)"
+        yield "Mechanism", "not tested: no `signature` method of the idea predicts why it works"
     elif report.mechanism:
         yield "Mechanism", spaced(report.mechanism)
         for name, (passed, measured) in tally(report.signature).items():

@@ -10,7 +10,6 @@ from holdsup._report import Budget, Comparison, Design, Report
 
 _RUNS_A_KNOB = 20
 _MANY_PAIRS = 100  # With fewer, an effect that seems to lie at the margin may lie far from it.
-_ON_NEW_SEEDS = "on new seeds, with another value for holdsup's own option --seed"
 
 
 def next_step(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
@@ -43,11 +42,16 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
             return "Keep the baseline, unless you can accept the loss in the guarded score."
         return "Drop the idea, or look for a mistake in it."
     if report.kind == "script":
-        return f"A few wins are luck. Before you rely on this one, repeat it {_ON_NEW_SEEDS}."
+        return f"A few wins are luck. Before you rely on this one, {_repeat(report, design)}."
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
     lacks = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)
     return f"To show the cause and earn holds_up, {' and '.join(lacks)}."
+
+
+def _repeat(report: Report, design: Design) -> str:
+    command = "script" if report.kind == "script" else "run"
+    return f"repeat it on new seeds, with `holdsup {command} --seed {design.seed + 1} …`"
 
 
 def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison) -> str:
@@ -58,13 +62,11 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
     if protocol.caveat or not (budget := design.budget):
         return f"Repeat it under the {FAIR.name} protocol."
     if main.race and None in main.regret and any(w.code == "knob_at_edge" for w in report.warnings):
-        return f"Widen the range of the knob that ended at its edge, and repeat it {_ON_NEW_SEEDS}."
+        return f"Widen the range of the knob that ended at its edge, and {_repeat(report, design)}."
     if main.n_idea >= _MANY_PAIRS and (main.seeds_needed or math.inf) > 4 * MOST_SEEDS:
         return "The effect is too near the margin for any practical number of runs to settle."
     if main.n_idea == MOST_SEEDS and (report.runs or 0) < budget.runs - 2:
-        return (
-            f"Even {MOST_SEEDS:,} pairs, the limit, left this in doubt. Repeat it {_ON_NEW_SEEDS}."
-        )
+        return f"{MOST_SEEDS:,} pairs are the limit, so {_repeat(report, design)}."
     flags = f"--budget {budget_to_settle(report, budget, main)}"
     if budget.pairs < min(MOST_SEEDS, 2 * max(main.seeds_needed or 0, main.n_idea)):
         flags += " and no --max-seeds"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from holdsup._protocol.judge import surplus_divergences
 from holdsup._protocol.rules import LEVEL
 from holdsup._report import Comparison, ReportWarning
 from holdsup._stats import FEWEST_FOR_SIGN_FLIP, FEWEST_RUNS
@@ -68,7 +69,10 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
     steps, first = [], comparisons[0]
     unit, pairs = ("task", "tasks") if first.over_tasks else ("seed", "paired seeds")
     runs = "searches per arm" if first.trials else "runs per arm"
-    if needs := [c for c in comparisons if c.seeds_needed]:
+    diverging = [
+        c for c in comparisons if c.effect == "inconclusive" and surplus_divergences(c) > 0
+    ]
+    if needs := [c for c in comparisons if c.seeds_needed and c not in diverging]:
         counts = [
             f"{c.seeds_needed:,} {pairs if c.paired else runs}"
             + (f" for {c.idea}{ComparisonView(c).on_task}" if len(comparisons) > 1 else "")
@@ -105,7 +109,7 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
             "Run the lost seeds again. If they were lost for a cause outside the run, such as "
             "pre-emption, give --ignore-lost."
         )
-    if "divergence" in limits:
+    if diverging or "divergence" in limits:
         steps.append("Find out why runs diverge: more seeds will not settle that.")
     return " ".join(steps) or None
 

@@ -233,7 +233,7 @@ class ComparisonView:
             unsettled = f"{self.runs} cannot rule out that {self.worsening}"
         reason = _LIMITS.get(c.limited_by or "", unsettled)
         if not c.race:
-            reason = "the budget ran out before tuning was finished"
+            reason = "the budget was too small to finish tuning"
         change = f"it {self.change}" if c.by_ranks else f"on average it {self.change}"
         return f"{idea} has no clear result against {baseline}: {change}, but {reason}"
 

@@ -85,8 +85,8 @@ def _purposes(report: Report, spent: Spending, main: Comparison) -> str:
     used = main.n_baseline + main.n_idea
     if used < spent.race and (spent.baseline_tuning or spent.idea_tuning):
         text += (
-            f". The result uses {used:,} of the {spent.race:,} comparison runs: those at a setting "
-            "that tuning replaced do not count."
+            f". Of the comparison runs, {spent.race - used:,} do not count, as tuning later chose "
+            "another setting."
         )
     return text
 
