@@ -9,14 +9,17 @@ price: with few runs, a true gain is found less often.
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from common import UNMEASURED, Results, table
 
 from holdsup._protocol.finished_runs import judge_finished
 from holdsup._protocol.judge import Question
+from holdsup._protocol.multiple_comparisons import correct
+from holdsup._protocol.rules import LEVEL
 
-COMPARISONS, RUNS = 4_000, (3, 4, 6, 8, 12, 20, 50)
+COMPARISONS, IDEAS, RUNS = 4_000, 7, (3, 4, 6, 8, 12, 20, 50)
 
 # How much higher the idea's loss is in each run, than the baseline's, whose sd is 0.3.
 CASES = {
@@ -43,20 +46,48 @@ def wins(case, paired, runs, comparisons):
     return "{:.1%} ({:.1%})".format(*np.mean(found, axis=0))
 
 
-def main():
-    comparisons = int(sys.argv[1]) if sys.argv[1:] else COMPARISONS
-    results, rows = Results(__file__, ignoring=UNMEASURED), []
+def any_wins(case, paired, runs, tables):
+    """The share of tables in which any of several such ideas `helps`."""
+    rng, found = np.random.default_rng(runs), 0
+    question = Question("loss", False, "baseline", "idea", paired=paired, permutation=False)
+    question = replace(question, corrected_level=LEVEL / IDEAS)
+    for _ in range(tables):
+        baseline = rng.normal(0, 0.3, runs)
+        ideas = (paired * baseline + CASES[case](rng, runs) for _ in range(IDEAS))
+        correct(comparisons := [judge_finished(question, baseline, idea) for idea in ideas])
+        found += any(c.effect == "helps" for c in comparisons)
+    return f"{found / tables:.1%}"
+
+
+def table_of(measure, sizes, count, results):
+    rows = []
     with ProcessPoolExecutor() as pool:
         for case in CASES:
             for paired in True, False:
-                cells = results.each(pool, wins, [(case, paired, n, comparisons) for n in RUNS])
+                cells = results.each(pool, measure, [(case, paired, n, count) for n in sizes])
                 rows.append([case, "paired" if paired else "unpaired", *cells])
+    return table(["The idea's noise", "Runs", *(f"{n} an arm" for n in sizes)], rows)
+
+
+def several_ideas(count, results):
+    results.publish(
+        f"Any of {IDEAS} ideas called `helps`",
+        f"Of {count:,} tables a cell, each with {IDEAS} such ideas and one baseline.",
+        table_of(any_wins, RUNS[:-2], count, results),
+        is_full=count == COMPARISONS,
+    )
+
+
+def main():
+    comparisons = int(sys.argv[1]) if sys.argv[1:] else COMPARISONS
+    results = Results(__file__, ignoring=UNMEASURED)
     results.publish(
         "Called `helps`",
         f"Of {comparisons:,} comparisons a cell. In brackets: without the allowance for skew.",
-        table(["The idea's noise", "Runs", *(f"{n} an arm" for n in RUNS)], rows),
+        table_of(wins, RUNS, comparisons, results),
         is_full=comparisons == COMPARISONS,
     )
+    several_ideas(comparisons, results)
 
 
 if __name__ == "__main__":

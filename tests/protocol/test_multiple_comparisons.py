@@ -87,6 +87,17 @@ def test_more_seeds_are_not_advised_for_an_arm_that_diverges_more_often():
     assert "why runs diverge" in report.next_step and "should settle" not in report.next_step
 
 
+@pytest.mark.parametrize("seeds", [5, 6, 9])
+def test_many_arms_with_rare_large_losses_rarely_give_a_win(seeds):
+    """Each arm's mean is the baseline's. An uncorrected allowance for skew lets 1 in 5 by."""
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(150):
+        table = {f"a{i}": rng.exponential(size=seeds) - 1 for i in range(7)}
+        report = compare({"seed": range(seeds), "baseline": [0] * seeds} | table, metric="loss")
+        found += any(c.effect == "helps" for c in report.comparisons)
+    assert found <= stats.binom.ppf(0.99, 150, 0.06)
+
+
 def test_equal_arms_on_six_seeds_rarely_give_any_finding():
     rng, found = np.random.default_rng(0), 0
     question = Question("loss", False, "base", "idea", corrected_level=0.05 / 4)

@@ -59,7 +59,9 @@ def _runs_against_skew(question: Question, c: Comparison) -> int | None:
     scores = counted_scores(c)
     estimate = estimate_of(question, *scores)
     assert estimate
-    widened = stats.widened_for_skew(estimate, *scores, c.level)
+    # Holm's correction trusts the test's far tail, which skew fattens. So this is corrected too.
+    level = c.level if c.effect == "no_gain" else min(c.level, question.corrected_level)
+    widened = stats.widened_for_skew(estimate, *scores, level)
     if effect_of(question, widened, c.margin) == c.effect:
         return None
     return 2 * min(c.n_baseline, c.n_idea)
