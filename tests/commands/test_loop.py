@@ -19,7 +19,9 @@ import holdsup
 from holdsup._agent.editing import _is_a_script
 from holdsup._cli import main
 from holdsup._history.nights import nights_in
+from holdsup._pipeline.revisions import _idle_commits
 from holdsup._render.cards.nights import kept_so_far
+from holdsup._report import Comparison, Part
 from holdsup._store import stored_reports
 from holdsup._text import number
 from holdsup._view.screening import climbed
@@ -140,7 +142,7 @@ def test_a_night_keeps_the_gains_and_its_morning_measures_them(start):
     assert page.index("2 of 7 edits kept") < page.index("7100") < page.index("Every edit")
     assert re.search(r"test_loss before</small><b>7100.*test_loss after</small><b>7092", page)
     assert "test_loss is …</p>\n<p><small>Based on " in page
-    assert report.summary.endswith("only the morning's share of --budget 100.")
+    assert report.design.budget.runs == 100 - 3 - 7  # all that the start and the edits left
     assert "It should help." in page and "+5\n" in page and "<b>1" not in page
     index = holdsup.site("../site").read_text()
     (morning,) = re.findall(r'href="([^"]+)">See its card', page)
@@ -280,6 +282,12 @@ def test_calls_that_change_nothing_are_no_edits_and_three_in_a_row_end_the_night
     assert report.summary.startswith("0 of 4 edits kept") and runs() == 3 + len(harms)
 
 
+def test_no_call_begins_after_the_nights_time_is_up():
+    late = f"touch {Path.cwd().parent}/late"
+    night("echo -3 > gains/a", "sleep 4", late, budget="5s")
+    assert not Path("../late").exists()
+
+
 def test_an_editor_that_never_edits_is_an_error_and_can_be_tried_again():
     with pytest.raises(holdsup.HoldsupError, match="changed no file 3 times in a row"):
         night(*["true"] * 3)
@@ -401,6 +409,17 @@ def test_a_commit_that_is_shown_to_help_is_not_left_off_however_small(start):
     ablation = ablate(start, budget=120).ablation
     assert [part.comparison.effect for part in ablation.parts] == ["helps", "helps"]
     assert ablation.lean is None and not git("branch", "--list", "holdsup/lean-*")
+
+
+@pytest.mark.parametrize(("last", "idle"), [("inconclusive", []), ("helps", ["a"])])
+def test_a_group_that_helps_stays_unless_a_member_explains_it(last, idle):
+    def part(name, effect, **more):
+        race = Comparison.model_construct(effect=effect, delta=-0.1, higher_is_better=False)
+        return Part.model_construct(name=name, members=[name], comparison=race, **more)
+
+    parts = [part("both", "helps", kind="group")]
+    parts += [part(n, x, kind="commit", group="both") for n, x in (("a", "no_gain"), ("b", last))]
+    assert _idle_commits(parts, margin=5) == idle
 
 
 def test_many_commits_are_grouped_and_the_idle_ones_are_left_off_a_branch(start):

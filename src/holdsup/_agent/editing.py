@@ -76,7 +76,7 @@ class Editor:
             said = agent.call(briefing, folder, log, variables)
         except HoldsupError as error:
             raise EditorStopped(str(error)) from error
-        message = self._own_messages(champion) or _message(said, number)
+        message = self._own_messages(champion) or _message(said)
         message = without_local_paths(message, self._repository.root)
         return self._commit(champion, message, number, index, list(absent))
 
@@ -144,7 +144,7 @@ def _is_a_script(words: Sequence[str], at: int) -> bool:
     return is_run and is_file(words[at])
 
 
-def _message(said: str, number: int) -> str:
+def _message(said: str) -> str:
     """The last line of the output is the title, and the end of what came before it is the body."""
-    *before, title = printable(said).strip().splitlines() or [f"Edit {number}"]
+    *before, title = printable(said).strip().splitlines() or ["Untitled edit"]
     return "\n\n".join([clip(title.strip(), 200), "\n".join(before)[-_MOST_REASON:]]).strip()

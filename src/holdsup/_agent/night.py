@@ -60,7 +60,7 @@ def night_and_morning(options: LoopOptions) -> Report:
         loop = _Loop(options, cleanup)
         night = loop.climb()
         try:
-            report = morning_of(night, options, loop.bench)
+            report = morning_of(night, options, loop.bench, loop.share_left())
         except HoldsupError as error:
             loop.finish()  # Otherwise a champion that fails on fresh seeds would block every night.
             raise HoldsupError(
@@ -142,6 +142,16 @@ class _Loop:
             self._save()
         return next(x for x in nights_in(self._edits()) if x.number == progress.number)
 
+    def share_left(self) -> float:
+        """The morning's share of the budget, which grows if the night has ended early."""
+        limit, progress = self._options.limit, self._progress
+        assert limit
+        if isinstance(limit, Time):
+            spent = progress.seconds / limit.seconds
+        else:
+            spent = (START_RUNS + progress.edits) / limit
+        return max(self._options.morning_share, 1 - spent)
+
     def _edits(self) -> list[Report]:
         return self.bench.store.reports(self._name)
 
@@ -153,19 +163,28 @@ class _Loop:
             with self.bench.for_a_while() as bench, bench.meter:
                 progress.start_score = screening.run_the_start(script, CommandRunner(script, bench))
             self._branch.move(None, progress.champion)
+        empty_calls = 0
         while progress.pending or self._has_room():
             try:
                 progress.pending = progress.pending or self._next_edit()
+                empty_calls = 0 if progress.pending else empty_calls + 1
+                if empty_calls == _EMPTY_IN_A_ROW:
+                    raise EditorStopped(
+                        f"The edit command changed no file {empty_calls} times in a row. "
+                        f"Its output is in {self._logs}."
+                    )
             except EditorStopped as stop:
                 if not progress.edits:
                     raise
                 self.bench.meter.note(f"The night ends. {stop}")
                 return
-            self._save()
-            self._judge(progress.pending)
+            if edit := progress.pending:
+                self._save()
+                self._judge(edit)
+                progress.edits, progress.pending = progress.edits + 1, None
             progress.seconds = before + time.monotonic() - began
-            progress.edits, progress.pending = progress.edits + 1, None
-            self._save()
+            if progress.edits:  # A night that has made no edit starts afresh.
+                self._save()
 
     def _has_room(self) -> bool:
         options, progress = self._options, self._progress
@@ -176,7 +195,12 @@ class _Loop:
         assert limit
         return progress.edits < _most_edits(limit, options)
 
-    def _next_edit(self) -> MadeEdit:
+    @property
+    def _logs(self) -> Path:
+        night = f"{digest(self._name)[:8]}-{self._progress.number}"
+        return self.bench.store.folder / "edits" / night
+
+    def _next_edit(self) -> MadeEdit | None:
         options, progress, goal = self._options, self._progress, self._goal
         history = self._repository.git("rev-list", "-n", _DEPTH, progress.champion)
         text = briefing(
@@ -187,17 +211,11 @@ class _Loop:
             train=str(self._train),
             protected=list(map(str, each(options.protect))),
         )
-        logs = self.bench.store.folder / "edits" / f"{digest(self._name)[:8]}-{progress.number}"
-        for _ in range(_EMPTY_IN_A_ROW):
-            progress.calls += 1
-            log = logs / str(progress.calls)
-            if edit := self._editor.edit(progress.champion, text, progress.calls, log):
-                self._branch.keep_reachable(edit.commit)
-                return edit
-        raise EditorStopped(
-            f"The edit command changed no file {_EMPTY_IN_A_ROW} times in a row. "
-            f"Its output is in {logs}."
-        )
+        progress.calls += 1
+        log = self._logs / str(progress.calls)
+        if edit := self._editor.edit(progress.champion, text, progress.calls, log):
+            self._branch.keep_reachable(edit.commit)
+        return edit
 
     def _judge(self, edit: MadeEdit) -> None:
         progress = self._progress

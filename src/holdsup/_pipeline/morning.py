@@ -28,16 +28,16 @@ def morning_runs(budget: int, share: float) -> int:
     return max(round(budget * share), LEAST_BUDGET)
 
 
-def morning_of(night: Night, options: LoopOptions, bench: Bench) -> Report:
-    """The morning's study, as the report of the whole night. Its card is the night's page."""
+def morning_of(night: Night, options: LoopOptions, bench: Bench, share: float) -> Report:
+    """The morning's study, on a `share` of the budget, as the report of the whole night.
+
+    Its card is the night's page.
+    """
     save_night(night, bench.store)  # The study may fail.
     if night.kept:
-        night = replace(night, morning=(study := _study(night, options, bench)))
+        night = replace(night, morning=(study := _study(night, options, bench, share)))
         report = study.model_copy(update={"title": title_of(night)})
-        report.summary = (
-            f"{tally_of(night)} {study.summary} The runs counted below are only the morning's "
-            f"share of --budget {options.budget}."
-        )
+        report.summary = f"{tally_of(night)} {study.summary}"
         report.next_step = after(study)
     else:
         summary = f"{tally_of(night)} So there was nothing for the morning to test."
@@ -46,9 +46,9 @@ def morning_of(night: Night, options: LoopOptions, bench: Bench) -> Report:
     return report
 
 
-def _study(night: Night, options: LoopOptions, bench: Bench) -> Report:
+def _study(night: Night, options: LoopOptions, bench: Bench, share: float) -> Report:
     assert night.number and night.start.commit and night.champion.commit and options.limit
-    limit, share = options.limit, options.morning_share
+    limit = options.limit
     given = options.as_script(
         baseline_rev=night.start.commit.hash,
         idea_rev=night.champion.commit.hash,

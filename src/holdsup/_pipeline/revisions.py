@@ -99,13 +99,18 @@ class RevisionsSubject(ProgramSubject):
 def _idle_commits(parts: list[Part], margin: float) -> list[str]:
     """The commits that seem to add less than `margin`, by their own race or else their group's.
 
-    One that is shown to help stays, however little it adds.
+    One that is shown to help stays, however little it adds. So does a whole group that helps,
+    unless some of its members are shown to be the cause.
     """
     races = {part.name: part.comparison for part in parts if not part.as_added}
+    helping = [part for part in parts if part.comparison and part.comparison.effect == "helps"]
+    needed = {part.name for part in helping} - {part.group for part in helping}
     commits = (part for part in parts if part.kind == "commit" and not part.as_added)
-    tested = ((part, part.comparison or races.get(part.group or "")) for part in commits)
+    tested = (
+        (part, part.comparison or races.get(part.group or ""))
+        for part in commits
+        if needed.isdisjoint({part.name, part.group})
+    )
     return [
-        part.members[0]
-        for part, c in tested
-        if c and c.delta is not None and gain_of(c) <= margin and c.effect != "helps"
+        part.members[0] for part, c in tested if c and c.delta is not None and gain_of(c) <= margin
     ]

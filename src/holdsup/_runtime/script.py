@@ -119,6 +119,9 @@ class Script:
             "margin": self.rules.margin,
             "seed": self.options.seed,
             "budget": self.options.limit,
+            # More runs at once than the user allowed might not fit in memory.
+            "workers": self.options.workers or None,
+            "gpus": ",".join(self.options.gpu_ids) or None,
         }
         others = {k: x for k, x in self.options.non_default().items() if k not in spelt_out}
         flags = spelt_out | others | changed
