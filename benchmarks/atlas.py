@@ -5,8 +5,9 @@
 
 Each idea of [the atlas](../reference/atlas.md) gets one study against tuned AdamW, at the default
 budget and study seed. A change is in the test loss at equal steps, so negative is a gain. A clear
-answer is one where large runs found a change of over 0.5%. The command also draws the plots, and
-leaves a catalogue of the studies in the store.
+answer is one where large runs found a change of over 0.5%, or a loss of unstated size. Its sign is
+that of the estimate, whatever the verdict. The command also draws the plots, and leaves a catalogue
+of the studies in the store.
 
 The atlas was split in two before any study. The track was designed on the development half alone,
 though `soap` and `cautious` had been run once on its first version. Run the held-out half only on a
@@ -16,8 +17,8 @@ In reading the results:
 
 - The track predicts the order of the optimizers, and not the size of their gains, which are several
   times larger here. So an optimizer that does next to nothing at scale can clear the margin.
-- `rotary` has the right sign, but its interval includes zero. A window of 8 bytes is probably too
-  short to judge an idea about positions.
+- The effects of layers are smaller here. That of `rotary` cannot be told from none: a window
+  of 8 bytes is probably too short to judge an idea about positions.
 """
 
 import argparse

@@ -103,7 +103,7 @@ def test_a_dry_run_names_the_smallest_gain_once_the_noise_is_known(write):
 def test_run_takes_a_time_and_a_dry_run(write_idea):
     words = ["run", write_idea("lr = 1e-6"), "--track", "tiny.py", "--workers", "0"]
     planned = CliRunner().invoke(main, [*words, "--budget", "40", "--dry-run"]).stdout
-    assert "the budget allows 40" in " ".join(planned.split())
+    assert "The budget allows 40" in " ".join(planned.split())
     assert not Path(".holdsup").exists()
     result = CliRunner().invoke(main, [*words, "--budget", "4s", "--max-seeds", "8", "--json"])
     report = holdsup.Report.model_validate_json(result.stdout)

@@ -60,7 +60,7 @@ def test_the_whole_protocol(script, numbers):
     report = script("{lr} 0", "{lr} {gain}", **options)
     assert [arm.knobs for arm in report.arms] == [{"lr": 0.016}, {"lr": 0.016, "gain": 0.2}]
     assert (report.verdict, report.comparisons[0].delta) == ("helps", pytest.approx(-0.2))
-    assert planned.summary.startswith("A clear case takes 16 runs or a few more")
+    assert planned.summary.startswith("At best, a verdict takes about 16 runs")
     assert (runs := logs()) <= 300
     repeated = CliRunner().invoke(main, [*shlex.split(report.command)[1:], "--json"])
     assert numbers(holdsup.Report.model_validate_json(repeated.stdout)) == numbers(report)

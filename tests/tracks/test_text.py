@@ -121,7 +121,7 @@ def test_a_study_names_its_text_and_its_steps(corpus, examples, tmp_path):
     assert [arm.cost.steps for arm in report.arms[:2]] == [3, 3]
     assert report.comparisons[0].baseline_mean < math.log(12)  # which guessing would reach
     plan = holdsup.run("baseline", track=corpus, steps=3, workers=0, dry_run=True)
-    assert "as noisy as in the last study" in plan.summary
+    assert "that the last such study measured" in plan.summary
 
 
 def test_a_new_version_of_the_track_is_another_benchmark(corpus, monkeypatch):

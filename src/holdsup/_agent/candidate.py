@@ -41,7 +41,7 @@ class Candidate(IdeaSubject):
 
     def report(self, plan: Plan, spec: StudySpec, result: StudyResult) -> Report:
         report = super().report(plan, spec, result)
-        self.bench.meter.note("Looking for signs of cheating")
+        self.bench.meter.note("Examining the agent's code")
         setup = replace(self.checked, size=self.preflight.setup.size)
         trusted, timeout = self.benchmark.files, self.options.trial_timeout
         report.warnings += cheat_warnings(report, setup, trusted, self.workers, timeout)

@@ -97,7 +97,11 @@ def _ask(agent: Agent, paper: Paper, count: int, log: Path) -> list[Hypothesis]:
     best: list[Hypothesis] = []
     rejected = None
     for number in range(1, agent.repairs + 2):
-        _say("Sending the errors back" if rejected else f"The agent is reading {paper.name}")
+        _say(
+            "The answer was invalid. Asking again"
+            if rejected
+            else f"The agent is reading {paper.name}"
+        )
         folder = log / f"round-{number}"
         try:
             with TemporaryDirectory(prefix="holdsup-", ignore_cleanup_errors=True) as work:

@@ -43,8 +43,8 @@ def find_report(content: str | Mapping[str, Any], source: str) -> Mapping[str, A
         )
     if not found:
         raise HoldsupError(
-            f'{source} holds no report. Give a JSON object with "bench_version": 1, or the '
-            "output of holdsup's --json."
+            f"{source} holds no report. Give the output of a holdsup command with --json, or a "
+            'report of the classic bench (a JSON object with "bench_version": 1).'
         )
     best = max(found, key=len)  # an agent may print its report, then repeat it in its answer
     if any(each not in (best, {"bench_report": best.get("bench_report")}) for each in found):

@@ -98,7 +98,7 @@ def site_command(directory: Path, store: str) -> None:
     built = publish(directory, Path(store))
     removed = f", {built.removed:,} removed" if built.removed else ""
     click.echo(
-        f"Studies: {built.studies:,}. "
+        f"Stored reports: {built.studies:,}. "
         f"Pages: {built.drawn:,} drawn, {built.unchanged:,} unchanged{removed}.",
         err=True,
     )

@@ -58,7 +58,7 @@ def _runs_to_expect(spec: StudySpec) -> Iterator[str]:
             f"budget of {most} gives an estimate, and probably no verdict."
         )
     else:
-        yield f"A clear case takes {fewest} runs or a few more, and the budget allows {most:,}."
+        yield f"At best, a verdict takes about {fewest} runs. The budget allows {most:,}."
 
 
 def _smallest_gain(spec: StudySpec, track: str, earlier: Sequence[Report]) -> str:
@@ -77,8 +77,8 @@ def _smallest_gain(spec: StudySpec, track: str, earlier: Sequence[Report]) -> st
         errors = stats.detectable_errors(pairs - 1, spec.rules.level(pairs))
         gain = spec.rules.margin.at(float(baseline.mean())) + errors * sd / math.sqrt(pairs)
         return (
-            "If runs are as noisy as in the last study on this track, a gain of about "
-            f"{words.amount(gain, c, signed=False)} or more would be found four times in five, "
-            "provided that the budget also suffices for tuning."
+            "At the noise that the last such study measured, a gain of about "
+            f"{words.amount(gain, c, signed=False)} has an 80% chance of being found, "
+            "if tuning finishes."
         )
     return "The seed noise is not yet measured, so the smallest detectable gain is unknown."

@@ -113,8 +113,8 @@ class ProgramSubject(Subject):
             report.warnings.append(ReportWarning(code="not_tuned", message=message))
         elif design.tuned_on == spec.metric:
             message = (
-                f"settings were chosen on {spec.metric} itself. If every seed is scored on the "
-                "same examples, the result may hold only for those examples."
+                f"settings were chosen on {spec.metric} itself. They may overfit a fixed set of "
+                "examples. To avoid that, judge on a test score, and give --tune-on."
             )
             report.warnings.append(ReportWarning(code="tuned_on_metric", message=message))
         report.warnings += self.runner.warnings()

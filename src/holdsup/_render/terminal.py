@@ -70,7 +70,10 @@ def _print(report: Report, console: Console) -> None:
     if report.fair_command:
         console.print(plain(f"\nNext: {report.next_step}"), soft_wrap=True)
     if report.kind == "implement" and report.command:
-        console.print(plain(f"\nRepeat: {report.command}"), soft_wrap=True)
+        console.print(
+            plain(f"\nTo reproduce this result, with no agent and no sandbox: {report.command}"),
+            soft_wrap=True,
+        )
     if command := report.ablation and report.ablation.command:
         console.print(plain(f"\nTo go on: {command}"), soft_wrap=True)
 

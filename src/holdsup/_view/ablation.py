@@ -51,8 +51,8 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
         dropped = listed([commit[:7] for commit in lean.dropped])
         yield (
             "Lean branch",
-            f"{lean.name} is the full change without {dropped}, which seemed to add nothing. "
-            f"On that branch, {view.runs} rule out that {view.worsening}.",
+            f"{lean.name} is the full change without {dropped}, which showed no gain. "
+            f"Against the full change, {view.runs} rule out that {view.worsening}.",
         )
 
 

@@ -42,7 +42,7 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
             return "Keep the baseline, unless you can accept the loss in the guarded score."
         return "Drop the idea, or look for a mistake in it."
     if report.kind == "script":
-        return f"A few wins are luck. Before you rely on this one, {_repeat(report, design)}."
+        return f"This result could still be luck. Before you rely on it, {_repeat(report, design)}."
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
     lacks = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)
@@ -73,7 +73,7 @@ def _settle(report: Report, design: Design, protocol: Protocol, main: Comparison
     rest = ". A small gap may need many more"
     if not main.margin:
         rest = ". Give --margin too: without one, no number of runs can show a tie"
-    return f"Repeat it with {flags}. That reuses these runs{rest}."
+    return f"Repeat your command with {flags}. That reuses these runs{rest}."
 
 
 def budget_to_settle(report: Report, budget: Budget, main: Comparison) -> int:

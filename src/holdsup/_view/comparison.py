@@ -26,7 +26,7 @@ _OF_A_GUARD = {"helps": "better", "no_worse": "no worse", "hurts": "worse"}
 _LIMITS = {
     "rows": "the test set is too small to confirm it, and more seeds would not help",
     "divergence": "diverged runs put that in doubt",
-    "lost": "the arm that is ahead lost more runs, which may have diverged",
+    "lost": "more runs of the leading arm have no score, and may have diverged",
     "skew": "so few runs may have missed a rare outlier that would change the result",
     "steps": "at the runs' own last steps the other arm is ahead",
     "tuning": "more tuning could still change the result",

@@ -129,7 +129,7 @@ def _regrets(main: Comparison) -> str:
     allowed = " The interval is widened to allow for these gains." if is_widened else ""
     if is_widened and main.shared_regret > (main.regret[1] or 0) / 10:
         shared = amount(main.shared_regret, main, signed=False)
-        allowed += f" It leaves out {shared} that both would gain alike."
+        allowed += f" A gain of {shared} is common to both, and cancels out."
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
         f"(95% bounds).{allowed}"
@@ -150,7 +150,7 @@ def _commits(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def rules_of(design: Design) -> str:
-    return f"{design.protocol} (holdsup's rules for tuning and testing, revision {design.revision})"
+    return f"revision {design.revision} of holdsup's rules, named {design.protocol!r}"
 
 
 def protocol(report: Report, design: Design) -> str:

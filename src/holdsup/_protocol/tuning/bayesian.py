@@ -323,7 +323,7 @@ class BayesianTuner(Tuner):
                 )
                 yield ReportWarning(code="knob_unused", message=message)
             elif self._is_at_edge(name) and name not in self._untuned():
-                edge = f"the best {name} of {self.arm.name}, {value}, is at the edge of its range."
+                edge = f"{self.arm.name} did best at {name}={value}, the edge of that knob's range."
                 yield ReportWarning(
-                    code="knob_at_edge", message=f"{edge} A better one may lie beyond."
+                    code="knob_at_edge", message=f"{edge} A better value may lie beyond."
                 )
