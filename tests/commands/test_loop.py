@@ -174,7 +174,7 @@ def test_a_later_night_continues_the_branch_and_keeps_to_its_budget(start):
     assert "Try <b>1:" in Path("../history").read_text()
 
     assert "untested" in str(second)
-    (command,) = re.findall(r"To go on: (holdsup .* --budget \d+ .*)$", str(second))
+    (command,) = re.findall(r"To settle the rest, run: (holdsup .* --budget \d+ .*)$", str(second))
     done = CliRunner().invoke(main, [*shlex.split(command)[1:], "--workers", "0", "--json"])
     parts = holdsup.Report.model_validate_json(done.stdout).ablation.parts
     assert [part.comparison.effect for part in parts] == ["helps"] * (3 + 9)

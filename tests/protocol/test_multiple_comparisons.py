@@ -84,7 +84,7 @@ def test_more_seeds_are_not_advised_for_an_arm_that_diverges_more_often():
     table = {"seed": range(8), "baseline": 10 + NOISE, "idea": [np.nan, *(9.5 - NOISE[1:])]}
     report = compare(table, metric="loss")
     assert report.comparisons[0].effect == "inconclusive"
-    assert "why runs diverge" in report.next_step and "should settle" not in report.next_step
+    assert "why runs diverge" in report.next_step and "a total of" not in report.next_step
 
 
 @pytest.mark.parametrize("seeds", [5, 6, 9])

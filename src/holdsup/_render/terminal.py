@@ -75,7 +75,7 @@ def _print(report: Report, console: Console) -> None:
             soft_wrap=True,
         )
     if command := report.ablation and report.ablation.command:
-        console.print(plain(f"\nTo go on: {command}"), soft_wrap=True)
+        console.print(plain(f"\nTo settle the rest, run: {command}"), soft_wrap=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

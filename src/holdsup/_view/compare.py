@@ -79,7 +79,7 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
             for c in needs
         ]
         steps.append(
-            f"A total of about {listed(counts, 6)} should settle it, if the gap stays as it is. "
+            f"If the gap stays as it is, a verdict needs a total of about {listed(counts, 6)}. "
             f"Choose the total before you run more: testing after each new {unit} makes false "
             "wins likelier."
         )

@@ -16,7 +16,7 @@ _TESTS = {
     "sign_flip_sampled": "sign-flip test, 20,000 seeded flips",
     "sign": "exact sign test",
     "paired_t": "paired t test",
-    "skewed_t": "paired t test, widened for skew",
+    "skewed_t": "paired t test, allowing for skew",
     "welch": "Welch's t test",
     "pooled_t": "t test with pooled noise",
 }

@@ -127,9 +127,6 @@ def _regrets(main: Comparison) -> str:
     )
     is_widened = main.interval and None not in main.regret
     allowed = " The interval is widened to allow for these gains." if is_widened else ""
-    if is_widened and main.shared_regret > (main.regret[1] or 0) / 10:
-        shared = amount(main.shared_regret, main, signed=False)
-        allowed += f" A gain of {shared} is common to both, and cancels out."
     return (
         f"more tuning could improve the baseline by {baseline}, and the idea by {idea} "
         f"(95% bounds).{allowed}"
@@ -150,7 +147,7 @@ def _commits(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def rules_of(design: Design) -> str:
-    return f"revision {design.revision} of holdsup's rules, named {design.protocol!r}"
+    return f"holdsup's rules called {design.protocol!r}, revision {design.revision}"
 
 
 def protocol(report: Report, design: Design) -> str:

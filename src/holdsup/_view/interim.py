@@ -59,7 +59,7 @@ def _question(interim: Interim) -> str:
         "seeds": f"whether {idea} {claim}, on further seeds",
         "size": "how large the gap is, on further seeds",
         "stability": f"whether {idea} diverges on some seeds",
-        "checks": "how the remaining checks turn out (this gap is settled)",
+        "checks": "what the idea costs and, if it has won, whether the win stands",
     }[interim.waiting_for]
 
 

@@ -42,4 +42,4 @@ def climbed(c: Comparison, chance: float, *, is_kept: bool) -> str:
             f"{scores} A better score is enough to keep an edit, though the chance that this gain "
             f"is real is only about {chance:.0%}."
         )
-    return f"{scores} The chance of a real gain is about {chance:.0%}."
+    return f"{scores} Given the seed noise, the chance of a real gain is about {chance:.0%}."

@@ -49,8 +49,8 @@ def comparison_warnings(comparison: Comparison) -> list[ReportWarning]:
     if c.test == "paired_t" and c.n_idea <= stats.MOST_FOR_SIGN_FLIP:
         warn(
             "normality_assumed",
-            f"{c.n_idea} pairs are too few for a test without assumptions. "
-            "The paired t test was used; it assumes that the differences are normal.",
+            f"with only {c.n_idea} pairs, holdsup used the paired t test, which assumes that the "
+            "differences are normally distributed.",
         )
     if c.test == "skewed_t" and c.n_idea < NORMAL_BELOW and c.effect != "inconclusive":
         warn(
