@@ -152,7 +152,7 @@ def test_a_task_that_an_arm_lacks_is_inconclusive():
     report = compare(rows, by="task", higher_is_better=True)
     assert [c.limited_by for c in report.comparisons] == [None, None, "runs"]
     assert report.overall[0].tasks == 2
-    assert "helps on 2, is inconclusive on 1 of 3 tasks" in report.summary
+    assert "helps on 2 tasks and is inconclusive on 1 task" in report.summary
     assert "| t2 | idea | 0 vs 4 |" in export.markdown(report)
 
 

@@ -29,7 +29,7 @@ def test_an_inconclusive_arm_whose_interval_lies_within_the_margin_is_explained(
     adan = report.comparisons[0]
     assert adan.effect == "inconclusive" and adan.interval[1] < adan.margin
     for output in report, report.table(), report._repr_html_():
-        assert "the interval looks decisive, but so few runs" in flat(output)
+        assert "the interval looks decisive, but there are too few runs" in flat(output)
 
 
 @pytest.mark.parametrize(("margin", "shown"), [(0.3, "0.3 (0.4%)"), ("0.4%", "0.4%")])

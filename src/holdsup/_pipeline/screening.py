@@ -91,7 +91,7 @@ def judged(
     report.edit.night, night = ordinal, Night(name, ordinal, [*earlier, report])
     report.warnings += runner.warnings()
     report.command, report.fair_command = script.command(), _fair_command(script, night)
-    subject = "all that was kept" if night.kept else "this edit, as none was kept yet"
+    subject = "all that was kept" if night.kept else "this edit"
     report.next_step = f"For a fair study of {subject}, on fresh seeds: {report.fair_command}"
     step.save(report, bench)
     return report

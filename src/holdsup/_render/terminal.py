@@ -234,7 +234,7 @@ def _comparison(view: ComparisonView, report: Report) -> Rows:
     if not c.race:
         evidence += "; only an estimate, as tuning was not finished"
     elif c.p_value == 1 and _is_within_regret(c):
-        evidence += "; p = 1, as the gap is smaller than the uncertainty from tuning"
+        evidence += "; more tuning could erase this gap, so p = 1"
     elif c.test:
         evidence += f"; p = {number(c.p_value, 2)}"
         if c.p_adjusted != c.p_value:

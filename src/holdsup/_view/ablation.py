@@ -40,7 +40,7 @@ def about_parts(report: Report) -> Iterator[tuple[str, str]]:
         return
     yield "Parts", _how(ablation, has_shares=any(row["Share"] for row in part_rows(report)))
     if any(map(_mark, ablation.parts)):
-        yield "*", "Later commits need this one, so it was tested where it was made."
+        yield "*", "Later commits need this one, so it was tested against its parent commit."
     for part in ablation.parts:
         if part.failure:
             yield "Untested", f"The runs without {part.name} failed. {part.failure}"

@@ -42,7 +42,7 @@ def next_step(report: Report, design: Design, protocol: Protocol, main: Comparis
             return "Keep the baseline, unless you can accept the loss in the guarded score."
         return "Drop the idea, or look for a mistake in it."
     if report.kind == "script":
-        return f"This result could still be luck. Before you rely on it, {_repeat(report, design)}."
+        return f"One study can be wrong. If much depends on it, {_repeat(report, design)}."
     if report.verdict == "holds_up":
         return "Repeat it on unused seeds with --confirm, then try another track."
     lacks = [f"use the {FAIR.name} protocol"] if protocol.caveat else _missing_for_cause(report)

@@ -49,7 +49,7 @@ def sentence(comparisons: Sequence[Comparison]) -> str:
 
 
 def outcomes(comparisons: Sequence[Comparison]) -> dict[str, str]:
-    """Each arm's outcome, as "helps" or "helps on 2, hurts on 1 of 3 tasks"."""
+    """Each arm's outcome, as "helps" or "helps on 2 tasks and hurts on 1 task"."""
     effects: dict[str, Counter[str]] = {}
     for c in comparisons:
         effects.setdefault(c.idea, Counter())[c.effect] += 1
@@ -60,8 +60,8 @@ def outcomes(comparisons: Sequence[Comparison]) -> dict[str, str]:
 def _outcome(counts: Counter[str], by_task: bool) -> str:
     if not by_task:
         return _VERBS[next(iter(counts))]
-    parts = [f"{verb} on {counts[effect]}" for effect, verb in _VERBS.items() if counts[effect]]
-    return f"{', '.join(parts)} of {plural(counts.total(), 'task')}"
+    parts = [f"{verb} on {plural(counts[x], 'task')}" for x, verb in _VERBS.items() if counts[x]]
+    return " and ".join(parts)
 
 
 def next_step(comparisons: Sequence[Comparison]) -> str | None:
@@ -85,7 +85,7 @@ def next_step(comparisons: Sequence[Comparison]) -> str | None:
         )
     limits = {c.limited_by for c in comparisons}
     if any(c.limited_by == "seeds" and not (c.margin or c.by_ranks) for c in comparisons):
-        steps.append("To rule out a gain, set --margin to the smallest gain that matters.")
+        steps.append("The outcome no_gain needs a --margin: the smallest gain that matters.")
     if "runs" in limits and first.over_tasks:
         steps.append(f"Score each arm on at least {FEWEST_FOR_SIGN_FLIP} tasks, for an exact test.")
     elif "runs" in limits and first.trials:

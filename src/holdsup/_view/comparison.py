@@ -27,7 +27,7 @@ _LIMITS = {
     "rows": "the test set is too small to confirm it, and more seeds would not help",
     "divergence": "diverged runs put that in doubt",
     "lost": "more runs of the leading arm have no score, and may have diverged",
-    "skew": "so few runs may have missed a rare outlier that would change the result",
+    "skew": "there are too few runs to rule out a rare outlier",
     "steps": "at the runs' own last steps the other arm is ahead",
     "tuning": "more tuning could still change the result",
     "multiplicity": "the gap is not significant after Holm's correction",

@@ -147,7 +147,7 @@ def _commits(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def rules_of(design: Design) -> str:
-    return f"holdsup's rules called {design.protocol!r}, revision {design.revision}"
+    return f"{design.protocol} (the name of holdsup's rules), revision {design.revision}"
 
 
 def protocol(report: Report, design: Design) -> str:

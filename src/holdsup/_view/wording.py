@@ -58,8 +58,8 @@ def commit(source: Source) -> str:
 
 def chance(o: Overall) -> str:
     return (
-        f"a run of {o.idea} beats one of {o.baseline} with probability "
-        f"{o.probability:.2f} ({o.interval[0]:.2f} to {o.interval[1]:.2f})"
+        f"a run of {o.idea} beats a run of {o.baseline} with probability "
+        f"{o.probability:.2f} (interval {o.interval[0]:.2f} to {o.interval[1]:.2f})"
     )
 
 
