@@ -200,7 +200,8 @@ def test_a_fresh_install_takes_the_tutorial_to_its_verdict(install, tmp_path):
     if "WHEEL" in install:
         installer.run(".venv/bin/pip wheel --no-deps --wheel-dir dist .")
         install = install.replace("WHEEL", str(next(clone.glob("dist/*.whl"))))
-    install = install.replace("git+URL", f"git+{clone.as_uri()}")
+    # The pip that comes with Python 3.11 refuses an address without a host.
+    install = install.replace("git+URL", f"git+file://localhost{clone}")
     installer.run(f".venv/bin/{install} --constraint constraints.txt")
 
     work.mkdir()
