@@ -20,14 +20,32 @@ class Sgd(holdsup.Idea):
         return torch.optim.SGD(model.parameters(), self.lr, weight_decay=self.weight_decay)
 
 
+class OwnDecay(Sgd):
+    weight_decay: float = holdsup.knob(0.05, low=0.01, high=0.1)
+
+
+class DecoupledRAdam(holdsup.Idea):
+    def optimizer(self, model):
+        return torch.optim.RAdam(
+            model.parameters(),
+            self.lr,
+            self.recipe.betas,
+            weight_decay=self.weight_decay,
+            decoupled_weight_decay=True,
+        )
+
+
 @pytest.mark.parametrize(
     ("idea", "start", "hard_coded"),
     [
         (FixedBetas, {}, {"weight_decay": 0.25, "beta1": 0.5, "beta2": 0.95}),
-        (Sgd, {"clip": 1.0}, {}),
+        (Sgd, {"clip": 1.0, "weight_decay": 5e-4}, {}),
+        (Sgd(weight_decay=0.02), {"clip": 1.0}, {"weight_decay": 0.02}),
+        (OwnDecay, {"clip": 1.0}, {}),
+        (DecoupledRAdam, {"clip": 1.0}, {}),
     ],
 )
-def test_an_optimizers_constants_and_its_own_clip(idea, start, hard_coded):
+def test_an_optimizers_constants_and_where_its_search_starts(idea, start, hard_coded):
     options = RunOptions(idea, workers=0, progress=False)
     with idea_workers(options) as workers:
         spec = preflight_of(options, workers, PreflightOptions("loop")).arms["idea"].spec
