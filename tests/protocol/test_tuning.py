@@ -156,7 +156,7 @@ def test_an_arm_whose_best_rate_lies_beyond_its_range_cannot_lose(world, short):
     arms = {"baseline": world.bowl(400), "idea": world.bowl(400), short: world.bowl(4000)}
     report = world(**arms).study()
     (message,) = messages(report, "knob_at_edge")
-    assert message.startswith(f"the best lr of {short}, 1000.0, is at the edge")
+    assert message.startswith(f"{short} did best at lr=1000.0, the edge")
     assert report.verdict == "inconclusive" and report.next_step.startswith("Widen the range")
 
 
@@ -257,6 +257,28 @@ def test_an_idea_that_fails_at_every_rate_until_another_knob_moves(world, failur
 
     arms = world(baseline=world.bowl(), idea=idea, noise=0.002)
     assert arms.study(shared={"warmup": RECIPE_KNOBS["warmup"]}, runs=150).verdict == "helps"
+
+
+@pytest.mark.parametrize("stuck", ["baseline", "idea"])
+@pytest.mark.parametrize(("noise", "too_fast"), [(0, math.nan), (0.001, 3.5)])
+def test_an_arm_that_its_decay_holds_at_chance_loses_no_race(world, stuck, noise, too_fast):
+    def sgd(knobs):  # It learns only with far less decay, and a far higher rate too.
+        if knobs["lr"] > 20:
+            return too_fast
+        decay = math.log(max(knobs["weight_decay"] / 0.001, 1)) ** 2
+        return min(1 + 0.1 * math.log(knobs["lr"] / 2) ** 2 + 0.5 * decay, 2.3)
+
+    arms = {"baseline": world.bowl(), "idea": world.bowl(), stuck: sgd}
+    *small, ample = (world(**arms, noise=noise).study(runs=runs).verdict for runs in (40, 80, 300))
+    assert set(small) <= {"no_gain", "inconclusive"}
+    assert ample == "no_gain"
+
+
+def test_an_idea_that_never_learns_hurts(world):
+    arms = world(baseline=world.bowl(), idea=lambda knobs: 2.3 + 1e-4 * math.sin(knobs["lr"]))
+    assert arms.study(shared=RECIPE_KNOBS, runs=150).verdict == "hurts"
+    trials = [trial for _, trial in arms.seen if trial != "count"]
+    assert {type(value) for trial in trials for value in trial.knobs.values()} == {float}
 
 
 @pytest.mark.parametrize("failure", [math.nan, 30.0])

@@ -5,7 +5,7 @@ never read.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -69,16 +69,35 @@ class Probes:
         others = [name for name in self._knobs if name != self._rate]
         if self._has_risen(self._rate, chosen, -1, rate_rise):
             return self.around(chosen, others, rise)
-        # No rate made a difference, so another knob may be why the runs fail. Mending that knob
-        # would not show at a rate that fails too.
-        first, place = self._log.runs[0].knobs, self._knobs[self._rate].place
-        sweep = (
-            run.knobs for run in self._log.runs if all(run.knobs[n] == first[n] for n in others)
-        )
-        gentle = place(first[self._rate]) - GENTLE
-        return self.around(
-            min(sweep, key=lambda x: abs(place(x[self._rate]) - gentle)), others, rise
-        )
+        return self._off_a_plateau(others, rise)
+
+    def _off_a_plateau(self, others: list[str], rise: float) -> Round:
+        """Where no rate made a difference, another knob may be why the arm does not learn.
+
+        Mending that knob would not show at a rate that fails too, so the knobs are first followed
+        at a gentle rate. That rate may be too low to learn at, as for SGD under AdamW's weight
+        decay. So while nothing has made a difference, each knob's ends are tried at higher rates.
+        """
+        log, place = self._log, self._knobs[self._rate].place
+        first = log.runs[0]
+        sweep = [run for run in log.runs if all(run.knobs[n] == first.knobs[n] for n in others)]
+
+        def steps(run: Run) -> float:
+            return place(run.knobs[self._rate]) - place(first.knobs[self._rate])
+
+        gentle = min(sweep, key=lambda run: abs(steps(run) + GENTLE))
+        if round_ := self.around(gentle.knobs, others, rise):
+            return round_
+        sound = [run for run in log.by_seed[first.seed] if log.is_sound(run)]
+        at_gentle = [run.loss for run in sound if steps(run) == steps(gentle)]
+        if not at_gentle or max(at_gentle) > min(run.loss for run in sound) + rise:
+            return []
+        higher = (run for run in sweep if steps(run) > 0 and run in sound)
+        for knobs, seed, _ in sorted(higher, key=steps):
+            ends = ({**knobs, name: end} for name in others for end in _ends(self._knobs[name]))
+            if untried := [each for each in ends if not log.has(each, seed)]:
+                return [(each, seed) for each in untried]
+        return []
 
     def towards_a_cliff(self, chosen: Knobs, most: float) -> Round:
         """Halve the gap to a rate that fails, while the loss could fall across it by over `most`.
@@ -200,8 +219,12 @@ class Probes:
         )
 
 
+def _ends(knob: Knob) -> Sequence[Value]:
+    return knob.choices or [end for end in (knob.low, knob.high) if end is not None]
+
+
 def _out(knob: Knob, share: float) -> Value:
     """The value that lies this share of the way from the default to the further end."""
-    ends, start = knob.choices or (knob.low or 0, knob.high or 0), knob.place(knob.default)
-    end = max(ends, key=lambda value: abs(knob.place(value) - start))
+    start = knob.place(knob.default)
+    end = max(_ends(knob), key=lambda value: abs(knob.place(value) - start))
     return end if knob.choices or share == 1 else knob.at(start + share * (knob.place(end) - start))
