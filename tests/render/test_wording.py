@@ -5,6 +5,8 @@ from click.testing import CliRunner
 
 import holdsup
 from holdsup._cli import main
+from holdsup._report import Comparison
+from holdsup._view import wording
 from holdsup._view.comparison import ComparisonView
 
 SGD = [76.28, 75.61, 75.93, 76.12, 75.47, 76.21, 75.84]
@@ -60,3 +62,10 @@ def test_list_names_the_built_ins_and_describes_them_on_request(tmp_path):
     atlas = short[short.index("Atlas ideas") : short.index("Other ideas")]
     assert "muon" in atlas and "knieper" not in atlas and len(short.splitlines()) < 12
     assert "orthogonalise" in long and "transformer_tiny" in long
+
+
+@pytest.mark.parametrize(
+    ("level", "text"), [(0.05, "95%"), (0.00137, "99.86%"), (4e-5, "99.996%"), (3e-7, "99.99997%")]
+)
+def test_an_intervals_confidence_is_never_rounded_to_certainty(level, text):
+    assert wording.confidence(Comparison.model_construct(level=level)) == text

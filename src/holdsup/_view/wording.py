@@ -1,5 +1,7 @@
 """Single values in words: an amount, a direction, a confidence level, a commit."""
 
+import math
+
 from holdsup._report import (
     CheckResult,
     Comparison,
@@ -64,7 +66,8 @@ def chance(o: Overall) -> str:
 
 
 def confidence(result: Comparison | Overall) -> str:
-    return f"{100 * (1 - result.level):.4g}%"
+    digits = max(4, math.ceil(-math.log10(result.level)))  # enough that it never reads 100%
+    return f"{100 * (1 - result.level):.{digits}g}%"
 
 
 def direction(higher_is_better: bool) -> str:
