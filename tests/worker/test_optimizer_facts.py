@@ -50,3 +50,21 @@ def test_an_optimizers_constants_and_where_its_search_starts(idea, start, hard_c
     with idea_workers(options) as workers:
         spec = preflight_of(options, workers, PreflightOptions("loop")).arms["idea"].spec
     assert (spec.start, spec.hard_coded) == (start, hard_coded)
+
+
+class OnSgd(Sgd):
+    pass
+
+
+class RmsProp(holdsup.Idea):
+    def optimizer(self, model):
+        return torch.optim.RMSprop(model.parameters(), self.lr)
+
+
+@pytest.mark.parametrize(("idea", "start"), [(OnSgd, {}), (RmsProp, {"clip": 1.0})])
+def test_only_an_idea_with_the_baselines_optimizer_keeps_its_whole_setting(idea, start):
+    options = RunOptions(idea, baseline=Sgd, workers=0, progress=False)
+    with idea_workers(options) as workers:
+        arms = preflight_of(options, workers, PreflightOptions("loop")).arms
+    assert arms["baseline"].spec.start == {"clip": 1.0, "weight_decay": 5e-4}
+    assert arms["idea"].spec.start == start

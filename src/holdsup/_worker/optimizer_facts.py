@@ -25,21 +25,29 @@ _USUAL_L2 = 5e-4
 def with_optimizer_facts(
     spec: ArmSpec, loaded: LoadedStudy, arm: LoadedArm, recipe: Mapping[str, Knob]
 ) -> ArmSpec:
-    if arm.role == "baseline" or not overrides(arm.idea, "optimizer"):
+    if not overrides(arm.idea, "optimizer"):
         return spec
     setting = defaults(spec.knobs)
     with loaded.blaming(arm):
         trial = Trial(setting, REHEARSAL_SEED, "tuning")
         state = TrainState(TrainConfig(loaded.workload, arm.idea), trial)
         state.start(state.batch(state.data.train))
-    optimizer, start = state.run.optimizer, {}
-    # Adam hardly notices a tiny `clip`, so the baseline may have chosen one. It would cripple SGD.
+    optimizer, baseline = state.run.optimizer, loaded.baseline
+    spec = replace(spec, hard_coded=_hard_coded(optimizer, setting))
+    if arm is not baseline and type(arm.idea).optimizer is type(baseline.idea).optimizer:
+        return spec  # The baseline's tuned setting suits it.
+    return replace(spec, start=_start(optimizer, spec, recipe))
+
+
+def _start(optimizer: Optimizer, spec: ArmSpec, recipe: Mapping[str, Knob]) -> dict[str, Value]:
+    """Where to start the knobs whose best value for AdamW could cripple this optimizer."""
+    start: dict[str, Value] = {}
+    # Adam hardly notices a tiny `clip`, but SGD does.
     if "clip" in recipe and not isinstance(optimizer, optim.Adam | optim.AdamW):
         start["clip"] = recipe["clip"].default
-    # As an L2 penalty, a decay that suits AdamW can keep a model from learning at all.
-    if "weight_decay" in setting.keys() & spec.recipe_knobs and _has_l2_penalty(optimizer):
+    if "weight_decay" in spec.knobs.keys() & spec.recipe_knobs and _has_l2_penalty(optimizer):
         start["weight_decay"] = _USUAL_L2
-    return replace(spec, start=start, hard_coded=_hard_coded(optimizer, setting))
+    return start
 
 
 def _has_l2_penalty(optimizer: Optimizer) -> bool:
