@@ -259,18 +259,27 @@ def test_an_idea_that_fails_at_every_rate_until_another_knob_moves(world, failur
     assert arms.study(shared={"warmup": RECIPE_KNOBS["warmup"]}, runs=150).verdict == "helps"
 
 
-@pytest.mark.parametrize("stuck", ["baseline", "idea"])
-@pytest.mark.parametrize(("noise", "too_fast"), [(0, math.nan), (0.001, 3.5)])
-def test_an_arm_that_its_decay_holds_at_chance_loses_no_race(world, stuck, noise, too_fast):
-    def sgd(knobs):  # It learns only with far less decay, and a far higher rate too.
-        if knobs["lr"] > 20:
-            return too_fast
-        decay = math.log(max(knobs["weight_decay"] / 0.001, 1)) ** 2
-        return min(1 + 0.1 * math.log(knobs["lr"] / 2) ** 2 + 0.5 * decay, 2.3)
+def held_at_chance(knobs):
+    """As SGD may be: it learns only with far less decay, and a far higher rate too."""
+    decay = math.log(max(knobs["weight_decay"] / 0.001, 1)) ** 2
+    return min(1 + 0.1 * math.log(knobs["lr"] / 2) ** 2 + 0.5 * decay, 2.3)
 
-    arms = {"baseline": world.bowl(), "idea": world.bowl(), stuck: sgd}
-    *small, ample = (world(**arms, noise=noise).study(runs=runs).verdict for runs in (40, 80, 300))
-    assert set(small) <= {"no_gain", "inconclusive"}
+
+@pytest.mark.parametrize("stuck", ["baseline", "idea"])
+@pytest.mark.parametrize(
+    ("score", "options"),
+    [
+        (lambda x: held_at_chance(x) if x["lr"] < 20 else math.nan, {"noise": 0}),
+        (lambda x: held_at_chance(x) if x["lr"] < 20 else 3.5, {}),
+        (lambda x: held_at_chance(x) + 0.6 * (x["weight_decay"] > 5), {}),
+        (held_at_chance, {"diverges": lambda role, seed: seed == 5000}),
+    ],
+    ids=["a cliff", "a finite cliff", "a knob that harms", "a first seed that fails"],
+)
+def test_an_arm_that_its_decay_holds_at_chance_loses_no_race(world, stuck, score, options):
+    arms = {"baseline": world.bowl(), "idea": world.bowl(), stuck: score}
+    small, ample = (world(**arms, **options).study(runs=runs).verdict for runs in (60, 300))
+    assert small in {"no_gain", "inconclusive"}
     assert ample == "no_gain"
 
 

@@ -22,6 +22,7 @@ _NEAR = 1.5  # steps
 _FINEST = 0.1  # steps
 _WIDE_GAP = 2.1  # So many steps before a failure, the best value may still lie in between.
 _FEW_SEEDS = 4
+_HIGHER_RATES = 4  # On a plateau, the other knobs are tried at so many rates above the first.
 _SWEEP = 0.25, 0.5, 0.75, 1
 
 
@@ -72,30 +73,30 @@ class Probes:
         return self._off_a_plateau(others, rise)
 
     def _off_a_plateau(self, others: list[str], rise: float) -> Round:
-        """Where no rate made a difference, another knob may be why the arm does not learn.
+        """If even the lowest rate is no worse, another knob may be why the arm does not learn.
 
         Mending that knob would not show at a rate that fails too, so the knobs are first followed
         at a gentle rate. That rate may be too low to learn at, as for SGD under AdamW's weight
-        decay. So while nothing has made a difference, each knob's ends are tried at higher rates.
+        decay. So until a run improves, each knob's extremes are tried at higher rates too.
         """
         log, place = self._log, self._knobs[self._rate].place
-        first = log.runs[0]
-        sweep = [run for run in log.runs if all(run.knobs[n] == first.knobs[n] for n in others)]
+        first = log.runs[0].knobs
+        sweep = [run for run in log.runs if all(run.knobs[n] == first[n] for n in others)]
 
         def steps(run: Run) -> float:
-            return place(run.knobs[self._rate]) - place(first.knobs[self._rate])
+            return place(run.knobs[self._rate]) - place(first[self._rate])
 
-        gentle = min(sweep, key=lambda run: abs(steps(run) + GENTLE))
-        if round_ := self.around(gentle.knobs, others, rise):
+        gentle = min(sweep, key=lambda run: abs(steps(run) + GENTLE)).knobs
+        if round_ := self.around(gentle, others, rise):
             return round_
-        sound = [run for run in log.by_seed[first.seed] if log.is_sound(run)]
-        at_gentle = [run.loss for run in sound if steps(run) == steps(gentle)]
-        if not at_gentle or max(at_gentle) > min(run.loss for run in sound) + rise:
-            return []
-        higher = (run for run in sweep if steps(run) > 0 and run in sound)
-        for knobs, seed, _ in sorted(higher, key=steps):
-            ends = ({**knobs, name: end} for name in others for end in _ends(self._knobs[name]))
-            if untried := [each for each in ends if not log.has(each, seed)]:
+        sound = [run for run in log.by_seed[log.anchor(gentle)] if log.is_sound(run)]
+        # Once another knob has gained more than `rise`, no run of the sweep is near the best.
+        best = min((run.loss for run in sound), default=0)
+        plateau = [run for run in sweep if run in sound and run.loss <= best + rise]
+        higher = sorted((run for run in plateau if steps(run) > 0), key=steps)
+        for knobs, seed, _ in higher[:_HIGHER_RATES]:
+            moved = ({**knobs, n: value} for n in others for value in _extremes(self._knobs[n]))
+            if untried := [each for each in moved if not log.has(each, seed)]:
                 return [(each, seed) for each in untried]
         return []
 
@@ -219,12 +220,13 @@ class Probes:
         )
 
 
-def _ends(knob: Knob) -> Sequence[Value]:
+def _extremes(knob: Knob) -> Sequence[Value]:
+    """Both bounds, or every option of a choice."""
     return knob.choices or [end for end in (knob.low, knob.high) if end is not None]
 
 
 def _out(knob: Knob, share: float) -> Value:
     """The value that lies this share of the way from the default to the further end."""
     start = knob.place(knob.default)
-    end = max(_ends(knob), key=lambda value: abs(knob.place(value) - start))
+    end = max(_extremes(knob), key=lambda value: abs(knob.place(value) - start))
     return end if knob.choices or share == 1 else knob.at(start + share * (knob.place(end) - start))
