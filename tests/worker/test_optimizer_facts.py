@@ -24,6 +24,19 @@ class OwnDecay(Sgd):
     weight_decay: float = holdsup.knob(0.05, low=0.01, high=0.1)
 
 
+class Descent(torch.optim.Optimizer):
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for weight in group["params"]:
+                weight -= group["lr"] * weight.grad
+
+
+class ByHand(holdsup.Idea):
+    def optimizer(self, model):
+        return Descent(model.parameters(), {"lr": self.lr})
+
+
 class DecoupledRAdam(holdsup.Idea):
     def optimizer(self, model):
         return torch.optim.RAdam(
@@ -39,9 +52,10 @@ class DecoupledRAdam(holdsup.Idea):
     ("idea", "start", "hard_coded"),
     [
         (FixedBetas, {}, {"weight_decay": 0.25, "beta1": 0.5, "beta2": 0.95}),
-        (Sgd, {"clip": 1.0, "weight_decay": 5e-4}, {}),
-        (Sgd(weight_decay=0.02), {"clip": 1.0}, {"weight_decay": 0.02}),
-        (OwnDecay, {"clip": 1.0}, {}),
+        (Sgd, {"clip": 0.1, "weight_decay": 5e-4}, {}),
+        (Sgd(weight_decay=1e-4), {"clip": 0.1}, {"weight_decay": 1e-4}),
+        (OwnDecay, {"clip": 0.1}, {}),
+        (ByHand, {"clip": 0.1}, {}),
         (DecoupledRAdam, {"clip": 1.0}, {}),
     ],
 )
@@ -66,5 +80,5 @@ def test_only_an_idea_with_the_baselines_optimizer_keeps_its_whole_setting(idea,
     options = RunOptions(idea, baseline=Sgd, workers=0, progress=False)
     with idea_workers(options) as workers:
         arms = preflight_of(options, workers, PreflightOptions("loop")).arms
-    assert arms["baseline"].spec.start == {"clip": 1.0, "weight_decay": 5e-4}
+    assert arms["baseline"].spec.start == {"clip": 0.1, "weight_decay": 5e-4}
     assert arms["idea"].spec.start == start

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from torch import optim
+from torch.nn.utils import get_total_norm
 from torch.optim import Optimizer
 
 from holdsup._api.idea import overrides
 from holdsup._api.knob import Knob, Value, defaults
 from holdsup._protocol.trial import ArmSpec, Trial
 from holdsup._worker.loaded import LoadedArm, LoadedStudy
+from holdsup._worker.loop import run_steps
 from holdsup._worker.state import TrainConfig, TrainState
 from holdsup._worker.workload import REHEARSAL_SEED
 
@@ -20,6 +22,7 @@ _WITH_L2 = (
     *(optim.Adam, optim.Adamax, optim.NAdam, optim.RAdam),
 )
 _USUAL_L2 = 5e-4
+_FEW_STEPS = 10  # RAdam steps as SGD does for its first five.
 
 
 def with_optimizer_facts(
@@ -29,25 +32,48 @@ def with_optimizer_facts(
         return spec
     setting = defaults(spec.knobs)
     with loaded.blaming(arm):
-        trial = Trial(setting, REHEARSAL_SEED, "tuning")
-        state = TrainState(TrainConfig(loaded.workload, arm.idea), trial)
+        state = _short_run(loaded, arm, setting)
         state.start(state.batch(state.data.train))
     optimizer, baseline = state.run.optimizer, loaded.baseline
     spec = replace(spec, hard_coded=_hard_coded(optimizer, setting))
     if arm is not baseline and type(arm.idea).optimizer is type(baseline.idea).optimizer:
         return spec  # The baseline's tuned setting suits it.
-    return replace(spec, start=_start(optimizer, spec, recipe))
-
-
-def _start(optimizer: Optimizer, spec: ArmSpec, recipe: Mapping[str, Knob]) -> dict[str, Value]:
-    """Where to start the knobs whose best value for AdamW could cripple this optimizer."""
     start: dict[str, Value] = {}
-    # Adam hardly notices a tiny `clip`, but SGD does.
-    if "clip" in recipe and not isinstance(optimizer, optim.Adam | optim.AdamW):
-        start["clip"] = recipe["clip"].default
-    if "weight_decay" in spec.knobs.keys() & spec.recipe_knobs and _has_l2_penalty(optimizer):
+    if "weight_decay" in setting.keys() & spec.recipe_knobs and _has_l2_penalty(optimizer):
         start["weight_decay"] = _USUAL_L2
-    return start
+    if "clip" in recipe and not isinstance(optimizer, optim.Adam | optim.AdamW):
+        with loaded.blaming(arm):
+            start["clip"] = _first_clip(loaded, arm, setting, float(recipe["clip"].default))
+    return replace(spec, start=start)
+
+
+def _first_clip(
+    loaded: LoadedStudy, arm: LoadedArm, setting: Mapping[str, Value], usual: float
+) -> float:
+    """Adam hardly notices a tiny `clip`, so the baseline may have one that would cripple SGD.
+
+    Yet steps that grow with the gradient, as SGD's do, are often best with a clip that binds and a
+    far higher rate. A search that starts where the clip does not bind sees no slope towards that.
+    """
+    binding = usual / 10
+    without_decay = {name: 0.0 if name == "weight_decay" else x for name, x in setting.items()}
+    far, near = (
+        _distance_moved(_short_run(loaded, arm, {**without_decay, "clip": clip}))
+        for clip in (binding, binding / 10)
+    )
+    return binding if far > 3 * near else usual
+
+
+def _short_run(loaded: LoadedStudy, arm: LoadedArm, setting: Mapping[str, Value]) -> TrainState:
+    config = TrainConfig(loaded.workload, arm.idea, stop_after=_FEW_STEPS)
+    return TrainState(config, Trial(setting, REHEARSAL_SEED, "tuning"))
+
+
+def _distance_moved(state: TrainState) -> float:
+    pairs = [(weight, weight.detach().clone()) for weight in state.model.parameters()]
+    run_steps(state)
+    # An idea may grow or prune a weight as it trains.
+    return float(get_total_norm(now.detach() - old for now, old in pairs if now.shape == old.shape))
 
 
 def _has_l2_penalty(optimizer: Optimizer) -> bool:
