@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from torch import optim
+from torch import Tensor, optim
 from torch.nn.utils import get_total_norm
 from torch.optim import Optimizer
 
@@ -42,26 +42,32 @@ def with_optimizer_facts(
     if "weight_decay" in setting.keys() & spec.recipe_knobs and _has_l2_penalty(optimizer):
         start["weight_decay"] = _USUAL_L2
     if "clip" in recipe and not isinstance(optimizer, optim.Adam | optim.AdamW):
-        with loaded.blaming(arm):
-            start["clip"] = _first_clip(loaded, arm, setting, float(recipe["clip"].default))
+        start["clip"] = _first_clip(loaded, arm, setting, float(recipe["clip"].default))
     return replace(spec, start=start)
 
 
 def _first_clip(
     loaded: LoadedStudy, arm: LoadedArm, setting: Mapping[str, Value], usual: float
 ) -> float:
-    """Adam hardly notices a tiny `clip`, so the baseline may have one that would cripple SGD.
+    """The usual clip, or a tenth of it if the optimizer's steps grow with the gradient.
 
-    Yet steps that grow with the gradient, as SGD's do, are often best with a clip that binds and a
-    far higher rate. A search that starts where the clip does not bind sees no slope towards that.
+    Adam hardly notices a tiny `clip`, so the baseline may have one that would cripple SGD. Yet SGD
+    is often best with a clip that binds and a far higher rate. A search that starts where the clip
+    does not bind sees no slope towards that.
     """
     binding = usual / 10
+    # An L2 penalty would drown the clipped gradient.
     without_decay = {name: 0.0 if name == "weight_decay" else x for name, x in setting.items()}
-    far, near = (
-        _distance_moved(_short_run(loaded, arm, {**without_decay, "clip": clip}))
-        for clip in (binding, binding / 10)
-    )
-    return binding if far > 3 * near else usual
+    try:
+        # Noise or a decay of its own moves the weights too, as a run without a gradient shows.
+        far, near, adrift = (
+            _weights_after(_short_run(loaded, arm, {**without_decay, "clip": clip}))
+            for clip in (binding, binding / 10, 0.0)
+        )
+    except Exception:
+        return usual  # The idea may divide by these zeros. A true fault shows in its real runs.
+    # Ten times the gradient takes SGD ten times as far, and Adam no further: 3 lies between.
+    return binding if _distance(far, adrift) > 3 * _distance(near, adrift) else usual
 
 
 def _short_run(loaded: LoadedStudy, arm: LoadedArm, setting: Mapping[str, Value]) -> TrainState:
@@ -69,11 +75,16 @@ def _short_run(loaded: LoadedStudy, arm: LoadedArm, setting: Mapping[str, Value]
     return TrainState(config, Trial(setting, REHEARSAL_SEED, "tuning"))
 
 
-def _distance_moved(state: TrainState) -> float:
-    pairs = [(weight, weight.detach().clone()) for weight in state.model.parameters()]
+def _weights_after(state: TrainState) -> list[Tensor]:
+    weights = [weight for weight in state.model.parameters() if weight.requires_grad]
     run_steps(state)
+    return [weight.detach() for weight in weights]
+
+
+def _distance(these: list[Tensor], those: list[Tensor]) -> float:
     # An idea may grow or prune a weight as it trains.
-    return float(get_total_norm(now.detach() - old for now, old in pairs if now.shape == old.shape))
+    pairs = zip(these, those, strict=True)
+    return float(get_total_norm(x - y for x, y in pairs if x.shape == y.shape))
 
 
 def _has_l2_penalty(optimizer: Optimizer) -> bool:
