@@ -22,7 +22,8 @@ In reading the tables:
 - A decoy that fixes the warm-up or a beta far from the best does hurt on `dynamics`.
 - A gain is hard to find if the two runs of a pair share no noise, or if the budget is small for the
   recipe's six knobs.
-- Only `tabular` has enough seeds for a precise rate. `vision` has not been run.
+- Only `tabular` has enough seeds for a precise rate. `vision` has no table, as it has not been run
+  in full. One of its first 36 decoys was certified: `decay`, on the first seed.
 """
 
 import argparse
